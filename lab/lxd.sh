@@ -94,8 +94,11 @@ _host_init() {
 
 # Prints the host pid of the outer init, but only while its parent is still the one we started.
 init_pid() {
-  local pid
-  pid=$(cat "$LAB/pid" 2>/dev/null) && grep -qzxF "LAB=$LAB" "/proc/$pid/environ" 2>/dev/null && pgrep -P "$pid"
+  local pid child
+  pid=$(cat "$LAB/pid" 2>/dev/null) && grep -qzxF "LAB=$LAB" "/proc/$pid/environ" 2>/dev/null || return
+  # pgrep reads all of /proc, and this runs before every command.
+  read -r -d ' ' child 2>/dev/null <"/proc/$pid/task/$pid/children" && echo "$child" && return
+  pgrep -P "$pid"
 }
 
 run() {

@@ -10,6 +10,12 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
   # Optional: with it, a plan checks which cluster this is.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  # Optional: with these, a plan shows what it does to pods. They also let the account read the environment
+  # variables that are written out in pod specs.
+  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -38,16 +38,21 @@ impl Credential {
 
     /// Whom it stands for at this moment.
     pub async fn caller(&self, control: &Control) -> Reply<Caller> {
+        Ok(self.holder(control).await?.0)
+    }
+
+    /// The same, with what the audit log calls them.
+    pub async fn holder(&self, control: &Control) -> Reply<(Caller, String)> {
         let unknown = |why| Failure::new(StatusCode::UNAUTHORIZED, why);
-        let grant = match self {
-            Self::Local => return Ok(Caller::LOCAL),
-            Self::Token(token) => control.authenticate(token.expose()).await?,
+        let (grant, name) = match self {
+            Self::Local => return Ok((Caller::LOCAL, "local".into())),
+            Self::Token(token) => control.recognise(token.expose()).await?,
             Self::Certificate(fingerprint) => {
-                let grant = control.authenticate_certificate(fingerprint).await?;
+                let grant = control.recognise_certificate(fingerprint).await?;
                 grant.ok_or_else(|| unknown("not authorized: this client certificate is not trusted"))?
             }
             Self::None => return Err(unknown("send a token as Authorization: Bearer or X-Auth-Token")),
         };
-        Ok(Caller { grant, local: false })
+        Ok((Caller { grant, local: false }, name))
     }
 }

@@ -5,6 +5,7 @@
 //! ```
 
 mod admission;
+mod console;
 mod credential;
 mod error;
 mod extract;
@@ -22,6 +23,7 @@ use axum::Router;
 use nodeherd_control::Control;
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::console::{Console, HostName};
 pub use self::front::Peer;
 pub use self::listen::{Listener, listen};
 pub use self::openapi::openapi;
@@ -31,6 +33,7 @@ pub use self::openapi::openapi;
 pub struct Api {
     control: Arc<Control>,
     router: Router,
+    console: Option<Arc<console::Site>>,
 }
 
 impl Api {
@@ -40,9 +43,17 @@ impl Api {
             .split_for_parts()
             .0
             .merge(lxd::routes())
+            .route_layer(axum::middleware::from_fn(front::name_route))
             .fallback(v1::unserved)
             .layer(axum::extract::DefaultBodyLimit::disable());
-        Self { router: router.with_state(control.clone()), control }
+        Self { router: router.with_state(control.clone()), control, console: None }
+    }
+
+    /// Serves the web console too.
+    #[must_use]
+    pub fn with_console(self, console: Console) -> Self {
+        let site = Arc::new(console::Site::new(console, self.control.clone()));
+        Self { router: self.router.layer(axum::Extension(site.clone())), console: Some(site), ..self }
     }
 }
 

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
-use http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Json};
+use http::{HeaderMap, StatusCode, header};
 use nodeherd_control::Control;
 use nodeherd_wire::v1::{Link, Microversion};
 use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::console;
 use crate::error::{Failure, Reply};
 use crate::extract::Base;
 
@@ -21,10 +23,23 @@ pub fn routes() -> OpenApiRouter<Arc<Control>> {
         .routes(routes!(document))
 }
 
-/// Lists the versions of the API.
-#[utoipa::path(get, path = "/", tag = "service", security(()), responses((status = 200, description = "The versions", body = Object)))]
-async fn versions(Base(base): Base) -> Json<Value> {
-    Json(json!({
+/// Lists the versions of the API. A browser is sent to the console.
+#[utoipa::path(get, path = "/", tag = "service", security(()), responses(
+    (status = 200, description = "The versions", body = Object),
+    (status = 303, description = "A browser asks: it prefers `text/html`, and takes XHTML")))]
+async fn versions(
+    Base(base): Base,
+    site: Option<Extension<Arc<console::Site>>>,
+    headers: HeaderMap,
+) -> Response {
+    let vary = [(header::VARY, "Accept")];
+    // Some programs put `text/html` first as well, but ask for no XHTML.
+    let accept = headers.get(header::ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let wants_a_page = accept.starts_with("text/html") && accept.contains("application/xhtml+xml");
+    if wants_a_page && site.is_some() {
+        return (vary, Redirect::to(console::ROOT)).into_response();
+    }
+    let versions = json!({
         "name": "nodeherd",
         "description": "A control plane for groups of machines, which serves Magnum's node group API.",
         "versions": [{
@@ -34,7 +49,8 @@ async fn versions(Base(base): Base) -> Json<Value> {
             "max_version": Microversion::LATEST.to_string(),
             "links": [{"href": format!("{base}/v1/"), "rel": "self"}],
         }],
-    }))
+    });
+    (vary, Json(versions)).into_response()
 }
 
 /// Links to the resources of version 1.

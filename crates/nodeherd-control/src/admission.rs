@@ -1,13 +1,13 @@
 //! A Node's registration: the settings that it is given, and the webhook that it passes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use nodeherd_core::cluster::ClusterState;
 use nodeherd_core::node::{Node, Patch};
 use nodeherd_core::plan::Desired;
-use nodeherd_drivers::kubernetes::kubeconfig;
+use nodeherd_drivers::kubernetes::{Webhook, kubeconfig};
 
 use crate::{Control, Error, lock};
 
@@ -20,6 +20,14 @@ pub fn ca_hashes(state: &ClusterState) -> Vec<String> {
 }
 
 impl Control {
+    /// How API servers call the webhook, if it is on. They must trust whichever replica answers.
+    pub(crate) fn webhook(&self) -> Option<Webhook> {
+        let (own, roster) = (self.serving.as_ref()?.webhook.as_ref()?, self.roster());
+        let others = roster.peers().filter_map(|card| card.webhook_certificate.as_deref());
+        let all: BTreeSet<_> = others.chain([own.ca_bundle.as_str()]).collect();
+        Some(Webhook { ca_bundle: all.into_iter().collect(), ..own.clone() })
+    }
+
     /// What to add to a Node that is registering in a cluster. The API server brings no credential,
     /// so this answers only where the webhook is turned on, and it changes nothing.
     pub async fn admit(&self, cluster: &str, node: &Node) -> Result<Patch, Error> {
@@ -29,6 +37,9 @@ impl Control {
         let (uuid, generation) = (&state.cluster.uuid, state.cluster.generation);
         if self.is_turned_away(uuid) {
             return Ok(Patch::default());
+        }
+        if let Some(patch) = nodeherd_core::doctor::answer_to_probe(node) {
+            return Ok(patch);
         }
         let known = lock(&self.arranged)
             .get(uuid)

@@ -11,9 +11,9 @@ use nodeherd_core::fleet::{Fleet, FleetChange};
 use nodeherd_core::input::{ClusterPreview, Input, Located, Origin, Probes, Proposal, Resolution};
 use nodeherd_core::machine::{Forecast, Surveys};
 use nodeherd_core::plan::{Desired, Summary};
-use nodeherd_core::unattended::Hazard;
 
 use crate::auth::{require_admin, require_writer};
+use crate::impact::{Asked, Change};
 use crate::machines::forecast;
 use crate::observe::{Purpose, describe_sent};
 use crate::{Control, Error};
@@ -82,7 +82,7 @@ impl Control {
     /// Previews a set of objects. It stores nothing, takes no Lease and needs only the right to read.
     pub async fn plan(self: &Arc<Self>, caller: &Caller, input: &Input) -> Result<Preview, Error> {
         let probes = self.probes(caller, input, Purpose::Read).await?;
-        self.preview(caller, input, &probes, &BTreeMap::new(), Purpose::Read).await
+        self.preview(caller, input, &probes, &BTreeMap::new(), (Purpose::Read, Asked::Impact)).await
     }
 
     /// Commits a set of objects and wakes the loops. A cluster that cannot be seen, or that another
@@ -101,7 +101,13 @@ impl Control {
             )?;
         }
         let probes = self.probes(caller, input, Purpose::Write).await?;
-        let mut preview = self.preview(caller, input, &probes, &options.skip, Purpose::Write).await?;
+        let asked = match options {
+            ApplyOptions { unattended: true, .. } => Asked::Holds,
+            ApplyOptions { confirm: Some(_), .. } => Asked::Nothing,
+            _ => Asked::Impact,
+        };
+        let mut preview =
+            self.preview(caller, input, &probes, &options.skip, (Purpose::Write, asked)).await?;
         let conflicts: Vec<_> =
             preview.clusters.iter().flat_map(|cluster| input.conflicts(cluster)).collect();
         if !conflicts.is_empty() && !options.allow_conflicts {
@@ -122,10 +128,11 @@ impl Control {
         {
             return Err(CHANGED);
         }
-        // A host that leaves a host group can be what rolls machines.
-        let mut holds = preview.clusters.iter().flat_map(|it| &it.summary).flat_map(|summary| &summary.holds);
-        let is_held =
-            options.unattended && holds.any(|hold| hold.hazard == Hazard::Rolls && !hold.is_approved);
+        let is_held = options.unattended
+            && preview.clusters.iter().any(|it| {
+                let own = stored.iter().find(|state| state.cluster.name == it.name);
+                fleet.waits_for(&after, it.summary.as_ref().ok(), own.is_some_and(|own| own.makes_machines()))
+            });
         if !input.fleet.is_empty() && !is_held {
             if !options.unattended {
                 self.guard_fleet(&fleet, &after)?;
@@ -195,7 +202,7 @@ impl Control {
         input: &Input,
         probes: &Probes,
         skip: &BTreeMap<String, String>,
-        purpose: Purpose,
+        purpose: (Purpose, Asked),
     ) -> Result<Preview, Error> {
         if !input.fleet.is_empty() && caller.grant.project.is_some() {
             return Err(Error::Forbidden("a tenant cannot plan host groups or projects"));
@@ -218,7 +225,7 @@ impl Control {
         mut proposal: Proposal,
         fleet: &Fleet,
         prune: bool,
-        purpose: Purpose,
+        purpose: (Purpose, Asked),
     ) -> ClusterPreview {
         let surveyed = match proposal.error.take() {
             Some(error) => Err(error),
@@ -242,13 +249,13 @@ impl Control {
         }
     }
 
-    /// Plans every Node and machine.
+    /// Plans every Node and machine, and judges what that does to pods.
     async fn survey(
         self: &Arc<Self>,
         proposal: &mut Proposal,
         fleet: &Fleet,
         prune: bool,
-        purpose: Purpose,
+        (purpose, asked): (Purpose, Asked),
     ) -> Result<Found, Error> {
         let unavailable = |error: nodeherd_drivers::kubernetes::Error| Error::Unavailable(error.to_string());
         let client = self.reach(&proposal.after, purpose).await.map_err(unavailable)?;
@@ -281,6 +288,15 @@ impl Control {
         ));
         summary.holds = proposal.holds(&desired, (&summary, &losses), nodes, in_force.as_deref(), now);
         let machines = [forecast(&proposal.after, &surveys, nodes, fleet), deployments].concat();
+        let change = Change {
+            proposal,
+            desired: &desired,
+            nodes,
+            forecasts: (&machines, &losses),
+            in_force: in_force.as_deref(),
+            now,
+        };
+        self.judge(&client, change, asked, &mut summary).await?;
         self.keep(&proposal.after, listing);
         Ok(Found { summary, machines, surveys, refusal })
     }

@@ -25,7 +25,7 @@ const MOST_VOUCHED: usize = 10_000;
 const UNKNOWN: Error = Error::Unauthenticated("the token is unknown, expired or revoked");
 
 /// Keystone's recent verdicts, by the token's hash, each with its end.
-pub(crate) type Vouched = Mutex<HashMap<String, (Grant, Timestamp)>>;
+pub(crate) type Vouched = Mutex<HashMap<String, ((Grant, String), Timestamp)>>;
 
 /// A new token, with 244 random bits.
 pub fn new_secret() -> Secret {
@@ -35,6 +35,10 @@ pub fn new_secret() -> Secret {
 /// Tokens are random and long, so a fast hash is enough. Comparing hashes also leaks no timing.
 fn hash(token: &str) -> String {
     digest(token, 64)
+}
+
+fn holder(token: Token) -> (Grant, String) {
+    (token.grant, format!("token/{}", token.name))
 }
 
 pub(crate) fn require_admin(caller: &Caller, why: &'static str) -> Result<(), Error> {
@@ -48,17 +52,26 @@ pub(crate) fn require_writer(caller: &Caller) -> Result<(), Error> {
 impl Control {
     /// What a token allows.
     pub async fn authenticate(&self, token: &str) -> Result<Grant, Error> {
+        Ok(self.recognise(token).await?.0)
+    }
+
+    /// What a token allows, and what the audit log calls its holder.
+    pub async fn recognise(&self, token: &str) -> Result<(Grant, String), Error> {
         let (hash, serving) = (hash(token), self.serving.as_ref().ok_or(UNKNOWN)?);
         if serving.admin_token.as_ref().is_some_and(|admin| self::hash(admin.expose()) == hash) {
-            return Ok(Grant::ADMIN);
+            return Ok((Grant::ADMIN, "admin".into()));
         }
         match &serving.keystone {
             Some(keystone) if !token.starts_with(PREFIX) => self.ask(keystone, token, hash).await,
-            _ => Ok(self.store.token(&hash).await?.ok_or(UNKNOWN)?.grant),
+            _ => match self.store.token(&hash).await? {
+                Some(token) => Ok(holder(token)),
+                None if self.is_admin_of_a_replica(&hash).await? => Ok((Grant::ADMIN, "admin".into())),
+                None => Err(UNKNOWN),
+            },
         }
     }
 
-    async fn ask(&self, keystone: &Keystone, token: &str, hash: String) -> Result<Grant, Error> {
+    async fn ask(&self, keystone: &Keystone, token: &str, hash: String) -> Result<(Grant, String), Error> {
         let now = Timestamp::now();
         if let Some((grant, _)) = lock(&self.vouched).get(&hash).filter(|(_, until)| now < *until) {
             return Ok(grant.clone());
@@ -76,6 +89,7 @@ impl Control {
         let project = project.ok_or(Error::Forbidden("the Keystone token must be scoped to a project"))?;
         let grant = Grant::from_keystone(project, &identity.roles)
             .ok_or(Error::Forbidden("the Keystone token has neither the role member nor reader"))?;
+        let grant = (grant, format!("keystone/{}", identity.user_id.unwrap_or_default()));
         let mut vouched = lock(&self.vouched);
         if vouched.len() >= MOST_VOUCHED {
             vouched.clear();
@@ -86,7 +100,12 @@ impl Control {
 
     /// What a client certificate allows, if it has been enrolled.
     pub async fn authenticate_certificate(&self, fingerprint: &str) -> Result<Option<Grant>, Error> {
-        Ok(self.store.token(&format!("{CERTIFICATE}{fingerprint}")).await?.map(|token| token.grant))
+        Ok(self.recognise_certificate(fingerprint).await?.map(|(grant, _)| grant))
+    }
+
+    /// The same, with what the audit log calls its holder.
+    pub async fn recognise_certificate(&self, fingerprint: &str) -> Result<Option<(Grant, String)>, Error> {
+        Ok(self.store.token(&format!("{CERTIFICATE}{fingerprint}")).await?.map(holder))
     }
 
     /// Spends the secret of a token for `lxc`, whose name and grant pass to a client certificate.
@@ -110,6 +129,7 @@ impl Control {
                 "this certificate is already trusted; revoke its token first",
             ));
         }
+        write.note(format!("token {}: certificate enrolled", token.name));
         Ok(write.commit().await?)
     }
 
@@ -144,6 +164,7 @@ impl Control {
                 format!("a token {} already exists", quoted(token.name.as_str())),
             ));
         }
+        write.note(format!("token {}: created", token.name));
         write.commit().await?;
         Ok((token, secret))
     }
@@ -162,6 +183,7 @@ impl Control {
         if !write.remove_token(&parsed).await? {
             return Err(Error::missing("token", name));
         }
+        write.note(format!("token {parsed}: revoked"));
         Ok(write.commit().await?)
     }
 }

@@ -1,12 +1,13 @@
 //! Registering, finding and forgetting clusters.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use nodeherd_core::access::Caller;
 use nodeherd_core::cluster::{ClusterState, Secret};
 use nodeherd_core::input::{ClusterInput, Input};
-use nodeherd_core::lease::Lease;
+use nodeherd_core::lease::{Lease, VALID};
 use nodeherd_core::machine;
 use nodeherd_core::name::Name;
 use nodeherd_core::problem::Kind;
@@ -17,6 +18,8 @@ use nodeherd_drivers::kubernetes;
 use crate::auth::require_admin;
 use crate::observe::Purpose;
 use crate::{Control, Error, lock};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 /// Another project's cluster does not exist for the caller.
 pub(crate) fn visible(
@@ -118,16 +121,32 @@ impl Control {
         }
         write.remove_cluster(&state.cluster.uuid).await?;
         write.commit().await?;
-        let handle = lock(&self.loops).remove(&state.cluster.uuid);
-        if let Some(handle) = handle {
-            handle.stop().await;
-        }
+        self.let_go_of(&state).await;
         if let Err(error) = self.disown(&state).await {
             tracing::warn!(cluster = %state.cluster.name, "its Lease may still name this installation: {error}");
         }
         self.drop_client(&state.kubeconfig);
-        lock(&self.arranged).remove(&state.cluster.uuid);
         Ok(())
+    }
+
+    /// Ends the loop of a cluster that is no longer stored, and waits for other replicas to end theirs.
+    pub(crate) async fn let_go_of(&self, state: &ClusterState) {
+        let handle = lock(&self.loops).remove(&state.cluster.uuid);
+        if let Some(handle) = handle {
+            handle.stop().await;
+        }
+        let is_held_by_a_replica = async || {
+            let holder = self.client(&state.kubeconfig).await.ok()?.lease().await.ok()?.lease.holder?;
+            Some(self.fresh_roster().await.ok()?.is_peer(&holder))
+        };
+        let released = async {
+            while self.store.is_shared() && is_held_by_a_replica().await == Some(true) {
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+        };
+        tokio::time::timeout(VALID, released).await.ok();
+        self.drop_client(&state.kubeconfig);
+        lock(&self.arranged).remove(&state.cluster.uuid);
     }
 
     async fn disown(&self, state: &ClusterState) -> Result<(), kubernetes::Error> {

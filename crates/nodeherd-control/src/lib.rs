@@ -7,21 +7,30 @@ mod admission;
 mod apply;
 mod auth;
 mod clusters;
+pub mod doctor;
 mod error;
+pub mod explain;
 pub mod fleet;
 mod groups;
+pub mod history;
+mod impact;
 mod machines;
+pub mod metrics;
 mod observe;
 mod reconcile;
 mod release;
+pub mod replicas;
+pub mod sessions;
 mod unattended;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use nodeherd_core::cluster::Secret;
 use nodeherd_core::lease::Claimant;
+use nodeherd_core::unattended::Strandings;
 use nodeherd_drivers::kubernetes::Webhook;
 use nodeherd_drivers::openstack::Keystone;
 use nodeherd_store::Store;
@@ -33,9 +42,12 @@ pub use self::auth::new_secret;
 pub use self::error::Error;
 pub use self::groups::{Written, find_group, find_rule};
 pub use self::release::{Kept, ReleaseOptions};
-pub use self::unattended::FilesStatus;
+pub use self::unattended::{FilesStatus, Footing};
 
 const INSTALLATION: &str = "installation";
+const PARTING: Duration = Duration::from_secs(3);
+/// How long the database has to answer a check of readiness.
+const READY_WITHIN: Duration = Duration::from_secs(3);
 
 /// How a server differs from a one-shot command.
 #[derive(Default)]
@@ -71,8 +83,11 @@ pub struct Control {
     vouched: auth::Vouched,
     arranged: admission::Arranged,
     awaits_files: AtomicBool,
+    strandings: Mutex<Strandings>,
     files: unattended::Files,
     hosts: fleet::Hosts,
+    metrics: metrics::Metrics,
+    replicas: replicas::Replicas,
     stop: CancellationToken,
 }
 
@@ -105,11 +120,19 @@ impl Control {
             vouched: auth::Vouched::default(),
             arranged: admission::Arranged::default(),
             awaits_files: AtomicBool::new(false),
+            strandings: Mutex::default(),
             files: unattended::Files::default(),
             hosts: fleet::Hosts::default(),
+            metrics: metrics::Metrics::default(),
+            replicas: replicas::Replicas::default(),
             stop: CancellationToken::new(),
         });
         if let Some(serving) = &control.serving {
+            if control.store.is_shared() {
+                control.join().await?;
+                tokio::spawn(control.clone().keep_beating());
+                tokio::spawn(control.clone().follow_shared_operations());
+            }
             for state in control.store.clusters().await? {
                 control.wake(&state, serving.take_over);
             }
@@ -131,7 +154,8 @@ impl Control {
         } else if self.awaits_files.load(Ordering::Relaxed) {
             Some("the server's files have never been in force; its log says why")
         } else {
-            self.store.setting(INSTALLATION).await.err().map(|_| "the database does not answer")
+            let answer = tokio::time::timeout(READY_WITHIN, self.store.setting(INSTALLATION)).await;
+            (!matches!(answer, Ok(Ok(_)))).then_some("the database does not answer")
         }
     }
 
@@ -146,7 +170,16 @@ impl Control {
         self.stop.cancel();
         let handles: Vec<_> = lock(&self.loops).drain().map(|(_, handle)| handle.stop()).collect();
         futures::future::join_all(handles).await;
-        self.store.close().await;
+        // A database that does not answer must not keep the process from ending.
+        let part = async {
+            self.leave().await;
+            self.store.close().await;
+        };
+        if self.store.is_shared() {
+            tokio::time::timeout(PARTING, part).await.ok();
+        } else {
+            part.await;
+        }
     }
 }
 

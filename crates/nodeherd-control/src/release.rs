@@ -24,7 +24,7 @@ use nodeherd_drivers::kubernetes::{self, Cluster};
 use crate::auth::{require_admin, require_writer};
 use crate::clusters::visible;
 use crate::observe::Purpose;
-use crate::{Control, Error, lock};
+use crate::{Control, Error};
 
 /// The keys that stay on the Nodes, by the group or rule that had them.
 pub type Kept = BTreeMap<Owner, BTreeSet<Key>>;
@@ -144,12 +144,7 @@ impl Control {
         state.check_release_is_done()?;
         write.remove_cluster(&state.cluster.uuid).await?;
         write.commit().await?;
-        let handle = lock(&self.loops).remove(&state.cluster.uuid);
-        if let Some(handle) = handle {
-            handle.stop().await;
-        }
-        self.drop_client(&state.kubeconfig);
-        lock(&self.arranged).remove(&state.cluster.uuid);
+        self.let_go_of(&state).await;
         Ok(self.clear(&client).await)
     }
 

@@ -74,6 +74,12 @@ pub struct Cluster {
     /// What is no longer managed, and stays as it is.
     #[serde(default)]
     pub released: Released,
+    /// The groups whose rollouts are paused. It is no part of their specs, so files leave it as it is.
+    #[serde(default)]
+    pub paused: BTreeSet<Name>,
+    /// When a pause last ended. Every drain is timed from then, since the group that a Node leaves stops it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed_at: Option<Timestamp>,
     /// When it was registered.
     pub created_at: Timestamp,
     /// When its settings last changed.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::cluster::{Cluster, ClusterState, Group, History, Life, Rule, Secret};
 use crate::keys::Key;
 use crate::name::{DEFAULT_MASTER, DEFAULT_WORKER, Name, Owner};
-use crate::plan::{Change, NodePlan};
+use crate::plan::{Change, NodePlan, Note};
 use crate::problem::{Kind, Problem};
 use crate::release::Released;
 use crate::spec::{ClusterSpec, Declared, GroupSpec, MASTER_ROLE, RuleSpec};
@@ -69,6 +69,8 @@ impl ClusterState {
             capi: crate::capi::Record::default(),
             managed: Managed::default(),
             released: Released::default(),
+            paused: BTreeSet::new(),
+            resumed_at: None,
             created_at: now,
             updated_at: None,
         };
@@ -151,6 +153,20 @@ impl ClusterState {
         Ok(())
     }
 
+    /// Stops a group's rollout where it is, or lets it go on.
+    pub fn set_paused(&mut self, group: &Group, is_paused: bool, now: Timestamp) -> Result<(), Problem> {
+        if !is_paused {
+            self.end_pause(&group.name, now);
+        } else if self.capi_place(&group.name, &group.spec).is_some() {
+            let message = "Cluster API rolls its machines; set spec.paused on its MachineDeployment";
+            return Err(Problem::new(Kind::Invalid, message).about(&group.owner()));
+        } else {
+            self.cluster.paused.insert(group.name.clone());
+        }
+        self.advance();
+        Ok(())
+    }
+
     /// Adds a rule or replaces its spec.
     pub fn put_rule(&mut self, name: &Name, spec: RuleSpec, now: Timestamp) -> Outcome {
         let (history, outcome) = match self.rules.get(name).cloned() {
@@ -180,6 +196,8 @@ impl ClusterState {
             Owner::Group(name) => {
                 if let Some(old) = self.groups.get(name).filter(|group| group.life != Life::Deleting).cloned()
                 {
+                    // A deletion is meant to happen. It can be paused anew.
+                    self.end_pause(name, now);
                     let history = self.changed(&old.history, now);
                     let group = Group { life: Life::Deleting, history, ..Group::clone(&old) };
                     self.groups.insert(name.clone(), Arc::new(group));
@@ -241,8 +259,12 @@ impl ClusterState {
                 change.evicts()
                     || (change.from.is_some() && change.from != change.to && change.key != Key::gate())
             };
+            // What a pause withholds is written only by its end, which asks for just that.
+            let is_paused = plan.notes.iter().any(|it| matches!(it, Note::GroupPaused(_)));
+            let waits =
+                |change: &Change| is_paused && (change.evicts() || matches!(change.owner, Owner::Group(_)));
             if let Some(Change { key, owner, .. }) =
-                plan.changes.iter().filter(undoes).find(|change| is_other(&change.owner))
+                plan.changes.iter().filter(undoes).find(|change| is_other(&change.owner) && !waits(change))
             {
                 let message = format!(
                     "this would also rewrite {} {key} on {node}, which differs from {owner} as it is stored here; \
@@ -270,10 +292,17 @@ impl ClusterState {
                     || matches!(owner, Owner::Group(name) if has_machines(name))
             });
             self.groups.retain(|_, group| group.life != Life::Deleting || retired.contains(&group.owner()));
+            self.cluster.paused.retain(|name| self.groups.contains_key(name));
         }
         self.tidy_credentials();
         self.cluster.released = self.released();
         self.status = Arc::new(status);
+    }
+
+    fn end_pause(&mut self, group: &Name, now: Timestamp) {
+        if self.cluster.paused.remove(group) {
+            self.cluster.resumed_at = Some(now);
+        }
     }
 
     fn insert_group(&mut self, name: Name, spec: GroupSpec, life: Life, now: Timestamp) {

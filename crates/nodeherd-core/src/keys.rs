@@ -26,6 +26,8 @@ pub const JOIN: &str = "nodeherd.io/join";
 pub const REVISION: &str = "nodeherd.io/revision";
 /// The key of the gate taint. The cluster autoscaler ignores taints with this prefix.
 pub const GATE: &str = "startup-taint.cluster-autoscaler.kubernetes.io/nodeherd";
+/// The key of the taint that keeps pods off a Node while it is drained for a NoExecute taint.
+pub const DRAINING: &str = "nodeherd.io/draining";
 /// Labels that mark a control-plane Node.
 pub const CONTROL_PLANE: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
@@ -68,6 +70,11 @@ impl Key {
     /// The gate taint, which keeps pods off a Node until it is complete.
     pub fn gate() -> Self {
         Self::Taint(LabelKey::fixed(GATE), Effect::NoSchedule)
+    }
+
+    /// The hold on a Node that is being drained for a NoExecute taint.
+    pub fn draining() -> Self {
+        Self::Taint(LabelKey::fixed(DRAINING), Effect::NoSchedule)
     }
 
     /// The label that names the revision which a Node registered with.

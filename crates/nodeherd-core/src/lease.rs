@@ -3,8 +3,11 @@
 //! Expiry is judged by how long this process has seen the Lease unchanged, never by the times in it,
 //! so the clocks of two writers need not agree.
 
+mod share;
+
 use std::time::Duration;
 
+pub use self::share::{Holdings, share};
 use crate::text::quoted;
 
 /// How long a Lease must stand unchanged before another writer takes it.
@@ -14,6 +17,8 @@ pub const DURATION: Duration = Duration::from_secs(15);
 pub const VALID: Duration = Duration::from_secs(10);
 /// How often the holder renews.
 pub const RENEW: Duration = Duration::from_secs(4);
+/// How long a replica counts as live after its last word to the database.
+pub const LAPSE: Duration = Duration::from_secs(6);
 
 /// The installation that serves a cluster.
 #[derive(Debug, Clone, PartialEq, Eq)]

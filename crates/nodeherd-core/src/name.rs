@@ -74,6 +74,11 @@ impl NodePattern {
     pub fn matches(&self, name: &str) -> bool {
         self.0.matches(name)
     }
+
+    /// The one name that fits, if it has no wildcard.
+    pub fn exact(&self) -> Option<String> {
+        Some(self.to_string()).filter(|text| !text.contains(['*', '?']))
+    }
 }
 
 impl FromStr for NodePattern {

@@ -3,17 +3,19 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Labels as the API server holds them, in order of key. Reading is quick; a change packs them anew.
+/// Labels as the API server holds them, in order of key. Reading is quick, a clone shares them, and a
+/// change packs them anew.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "BTreeMap<String, String>", into = "BTreeMap<String, String>")]
 pub struct NodeLabels {
     /// Each key and then its value, with nothing between.
-    text: Box<str>,
+    text: Arc<str>,
     /// Where each key starts, where its value starts, and where that ends.
-    spans: Box<[[u32; 3]]>,
+    spans: Arc<[[u32; 3]]>,
 }
 
 impl NodeLabels {

@@ -15,6 +15,21 @@ pub fn quoted(text: &str) -> String {
     format!("{start:?}{cut}")
 }
 
+/// Whether a character could drive a terminal, or reorder or break the text around it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A text in which `escape` stands in for each such character but the line feed.
+pub fn spelt_out(text: &str, escape: impl Fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c != '\n' && is_unprintable(c) { safe.push_str(&escape(c)) } else { safe.push(c) }
+    }
+    safe
+}
+
 /// The first `length` (at most 64) hex digits of the SHA-256 of `text`.
 pub fn digest(text: &str, length: usize) -> String {
     let mut digits = hex::encode(Sha256::digest(text));

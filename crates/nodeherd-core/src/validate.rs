@@ -127,6 +127,21 @@ pub fn group(name: &Name, spec: &GroupSpec) -> Vec<Problem> {
             "with `max_surge` and `max_unavailable` both 0 no machine could be replaced",
         );
     }
+    let fault = match (spec.rollout.batch, spec.rollout.interval) {
+        (Some(batch), _) if batch.is_zero() => Some((
+            "batch",
+            "a batch of 0 would change no Node; to stop a rollout, use `nodeherd nodegroup pause`",
+        )),
+        (_, Some(interval)) if interval.whole_seconds().is_none() => Some((
+            "interval",
+            "with that `interval` the second batch would never come; to stop a rollout, use `nodeherd nodegroup pause`",
+        )),
+        (None, Some(_)) => Some(("interval", "`interval` is the pause between batches, so set `batch` too")),
+        _ => None,
+    };
+    if let Some((field, message)) = fault {
+        check.add(Kind::Invalid, &["rollout", field], message);
+    }
     let malformed = spec.malformed_labels.keys().map(String::as_str);
     for key in spec.node_labels.keys().map(LabelKey::as_str).chain(malformed) {
         check.label("node_labels", key, true);

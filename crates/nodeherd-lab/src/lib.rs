@@ -5,6 +5,7 @@
 //!
 //! Every call blocks. From async code, reach [`ControlPlane`] and [`Kube`] through `spawn_blocking`.
 
+pub mod browser;
 mod command;
 mod control_plane;
 mod http;

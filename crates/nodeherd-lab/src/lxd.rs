@@ -82,6 +82,12 @@ impl LxdHosts {
         Ok(printed.lines().last().context("lxc printed no token")?.to_owned())
     }
 
+    /// Plugs a host into the lab's network, or pulls its cable. Its daemon and containers run on.
+    pub fn set_connected(&self, host: usize, is_connected: bool) -> Result<()> {
+        let state = if is_connected { "up" } else { "down" };
+        output(self.command("ip").args(["link", "set", &format!("v{host}"), state])).map(drop)
+    }
+
     /// The pid of each host's daemon, for [`cpu_time`](crate::cpu_time).
     pub fn daemon_pids(&self) -> Result<Vec<u32>> {
         let pid =

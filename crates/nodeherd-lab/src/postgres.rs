@@ -29,16 +29,27 @@ struct Site {
     bin: PathBuf,
     port: u16,
     password: String,
+    has_socket: bool,
     dir: Scratch,
 }
 
 impl Postgres {
     /// Starts a server with no databases but its own.
     pub fn start() -> Result<Self> {
+        Self::start_with(false)
+    }
+
+    /// The same, with URLs that lead to a unix socket, which can be reached from inside another lab's network.
+    pub fn start_on_socket() -> Result<Self> {
+        Self::start_with(true)
+    }
+
+    fn start_with(has_socket: bool) -> Result<Self> {
         let site = Site {
             bin: tools::postgres()?,
             port: free_port()?,
             password: secret::random(),
+            has_socket,
             dir: Scratch::new("postgres")?,
         };
         site.initialise()?;
@@ -56,6 +67,17 @@ impl Postgres {
             &self.site.url("postgres"),
         ]))?;
         Ok(self.site.url(&name))
+    }
+
+    /// Runs SQL in the database at `url`, and returns its rows, one to a line.
+    pub fn query(&self, url: &str, sql: &str) -> Result<String> {
+        let flags = ["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, url];
+        Ok(output(self.site.command("psql").args(flags))?.trim().into())
+    }
+
+    /// Stops the server as a crash would, until [`restart`](Self::restart).
+    pub fn crash(&self) {
+        self.server.lock().unwrap_or_else(PoisonError::into_inner).stop();
     }
 
     /// Stops the server as a crash would, and returns once it has recovered on the same port.
@@ -77,14 +99,17 @@ impl Site {
                 .try_for_each(|path: &&Path| chown(path, Some(NOBODY), Some(NOBODY)))?;
         }
         let mut initdb = self.command("initdb");
-        initdb.args(["--pgdata=data", "--username=lab", "--pwfile=password", "--auth=scram-sha-256"]);
+        initdb.args(["--pgdata=data", "--username=lab", "--pwfile=password", "--auth-local=scram-sha-256"]);
+        // SCRAM costs an unoptimised client more than most tests do, so only the socket asks for it.
+        initdb.arg("--auth-host=password");
         output(initdb.args(["--encoding=UTF8", "--locale=C", "--no-sync"])).map(drop)
     }
 
     fn serve(&self) -> Result<Process> {
         let mut postgres = self.command("postgres");
         postgres.args(["-D", "data", "-h", "127.0.0.1", "-p", &self.port.to_string()]);
-        postgres.args(["--unix_socket_directories=", "--fsync=off", "--max_connections=300"]);
+        let sockets = if self.has_socket { self.dir.path() } else { Path::new("") };
+        postgres.arg("-k").arg(sockets).args(["--fsync=off", "--max_connections=300"]);
         // After SIGKILL its shared memory would stay allocated.
         let server = Process::spawn_ended_by(Signal::SIGQUIT, &mut postgres, &self.dir.join("postgres.log"))?;
         let ready = || output(self.command("pg_isready").args(["--dbname", &self.url("postgres")])).is_ok();
@@ -93,7 +118,8 @@ impl Site {
     }
 
     fn url(&self, database: &str) -> String {
-        format!("postgres://lab:{}@127.0.0.1:{}/{database}", self.password, self.port)
+        let url = format!("postgres://lab:{}@127.0.0.1:{}/{database}", self.password, self.port);
+        if self.has_socket { format!("{url}?host={}", self.dir.path().display()) } else { url }
     }
 
     fn command(&self, program: &str) -> Command {

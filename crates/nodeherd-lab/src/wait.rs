@@ -9,12 +9,14 @@ use anyhow::{Context, Result, ensure};
 pub fn wait_for<T>(what: &str, timeout: Duration, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         if let Some(value) = probe().with_context(|| format!("while waiting for {what}"))? {
             return Ok(value);
         }
         let waited = start.elapsed();
         ensure!(waited < timeout, "timed out after {timeout:?} waiting for {what}");
-        // Short waits stay precise, and long ones do not take the CPU from what they wait for.
-        sleep((waited / 10).clamp(Duration::from_millis(1), Duration::from_millis(50)));
+        // Short waits stay precise. Long ones, and costly probes, do not take the CPU from what they wait for.
+        let rest = (asked.elapsed() * 3).min(waited / 2).min(Duration::from_millis(500));
+        sleep((waited / 10).clamp(Duration::from_millis(1), Duration::from_millis(50)).max(rest));
     }
 }

@@ -29,7 +29,9 @@ impl Beacon {
         path.push("-mark");
         let file =
             OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path);
-        Ok(Self(Some(file.map_err(|error| Error::File(path.into(), error))?)))
+        let file = file.map_err(|error| Error::File(path.clone().into(), error))?;
+        crate::give_to_directory(&file, path.as_ref());
+        Ok(Self(Some(file)))
     }
 
     /// A failure leaves readers at most [`LONGEST`] behind, and must not fail a write that is durable.

@@ -9,8 +9,9 @@ use nodeherd_core::launch;
 use nodeherd_core::machine::Machine;
 use nodeherd_core::name::Name;
 use serde::Serialize;
-use sqlx::AnyConnection;
 
+use crate::pool::Connection;
+use crate::sealed::Place;
 use crate::{Error, Store, Write};
 
 /// One statement, so that it sees one moment on either database.
@@ -48,7 +49,7 @@ impl Store {
     pub async fn cluster(&self, id: &str) -> Result<Option<Arc<ClusterState>>, Error> {
         self.answers
             .cluster
-            .get(&self.beacon, id, async { self.find(&mut *self.pool.acquire().await?, id).await })
+            .get(&self.beacon, id, async { self.find(&mut self.pool.acquire().await?, id).await })
             .await
     }
 
@@ -56,7 +57,7 @@ impl Store {
     pub async fn clusters(&self) -> Result<Vec<Arc<ClusterState>>, Error> {
         self.answers
             .clusters
-            .get(&self.beacon, "", async { self.all(&mut *self.pool.acquire().await?).await })
+            .get(&self.beacon, "", async { self.all(&mut self.pool.acquire().await?).await })
             .await
     }
 
@@ -67,11 +68,7 @@ impl Store {
         Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
     }
 
-    async fn find(
-        &self,
-        connection: &mut AnyConnection,
-        id: &str,
-    ) -> Result<Option<Arc<ClusterState>>, Error> {
+    async fn find(&self, connection: &mut Connection, id: &str) -> Result<Option<Arc<ClusterState>>, Error> {
         // What cannot be a name is in no row, and PostgreSQL would refuse a NUL in it.
         if id.parse::<Name>().is_err() {
             return Ok(None);
@@ -84,7 +81,7 @@ impl Store {
         }
     }
 
-    async fn all(&self, connection: &mut AnyConnection) -> Result<Vec<Arc<ClusterState>>, Error> {
+    async fn all(&self, connection: &mut Connection) -> Result<Vec<Arc<ClusterState>>, Error> {
         let rows: Vec<(String, String)> =
             sqlx::query_as("SELECT uuid, stamp FROM clusters").fetch_all(&mut *connection).await?;
         self.cache().retain(|cached, _| rows.iter().any(|(uuid, _)| uuid == cached));
@@ -98,7 +95,7 @@ impl Store {
 
     async fn load(
         &self,
-        connection: &mut AnyConnection,
+        connection: &mut Connection,
         uuid: &str,
         stamp: &str,
     ) -> Result<Option<Arc<ClusterState>>, Error> {
@@ -112,7 +109,7 @@ impl Store {
         };
         let mut state = ClusterState {
             cluster: serde_json::from_str(body)?,
-            kubeconfig: Secret::new(kubeconfig),
+            kubeconfig: self.keys.open(&Place::Kubeconfig(uuid.into()), kubeconfig)?,
             credentials: BTreeMap::new(),
             machines: Arc::default(),
             groups: BTreeMap::new(),
@@ -130,7 +127,8 @@ impl Store {
                 let machine: Arc<Machine> = serde_json::from_str(body)?;
                 Arc::make_mut(&mut state.machines).insert(machine.name.clone(), machine);
             } else if kind == "credential" {
-                state.credentials.insert(body.clone(), Secret::new(secret));
+                let place = Place::Credential(uuid.into(), body.clone());
+                state.credentials.insert(body.clone(), self.keys.open(&place, secret)?);
             }
         }
         let state = Arc::new(state);
@@ -163,17 +161,23 @@ impl Write<'_> {
                  VALUES ($1, $2, $3, $4, $5, $6, $7)"
             }
             Some(_) => {
-                "UPDATE clusters SET stamp = $2, body = $3, status = $4, kubeconfig = $5 WHERE uuid = $1"
+                "UPDATE clusters SET stamp = $2, body = $3, status = $4, kubeconfig = COALESCE($5, kubeconfig) \
+                 WHERE uuid = $1"
             }
+        };
+        // Most saves are of a status, and leave the sealed value as it is.
+        let kubeconfig = match before {
+            Some(before) if before.kubeconfig == after.kubeconfig => None,
+            _ => Some(self.seal(&Place::Kubeconfig(cluster.uuid.clone()), &after.kubeconfig).await?),
         };
         let mut query = (sqlx::query(sql).bind(&cluster.uuid).bind(&stamp))
             .bind(serde_json::to_string(cluster)?)
             .bind(serde_json::to_string(&after.status)?)
-            .bind(after.kubeconfig.expose());
+            .bind(kubeconfig);
         if before.is_none() {
             query = query.bind(cluster.name.as_str()).bind(&cluster.uid);
         }
-        query.execute(&mut *self.transaction).await?;
+        query.execute(&mut self.transaction).await?;
 
         if before.is_none_or(|before| before.credentials != after.credentials) {
             self.save_credentials(&cluster.uuid, &after.credentials).await?;
@@ -196,8 +200,9 @@ impl Write<'_> {
         {
             let sql = "INSERT INTO launches (cluster_uuid, revision, body) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
             let query = sqlx::query(sql).bind(&cluster.uuid).bind(launch::revision(&keys));
-            query.bind(serde_json::to_string(&keys)?).execute(&mut *self.transaction).await?;
+            query.bind(serde_json::to_string(&keys)?).execute(&mut self.transaction).await?;
         }
+        self.save_history(before, &after).await?;
         let after = Arc::new(after);
         self.saved.push((stamp, after.clone()));
         Ok(after)
@@ -205,10 +210,9 @@ impl Write<'_> {
 
     /// Deletes a cluster and all that it holds.
     pub async fn remove_cluster(&mut self, uuid: &str) -> Result<(), Error> {
-        sqlx::query("DELETE FROM clusters WHERE uuid = $1")
-            .bind(uuid)
-            .execute(&mut *self.transaction)
-            .await?;
+        let delete = sqlx::query_scalar("DELETE FROM clusters WHERE uuid = $1 RETURNING name").bind(uuid);
+        let names: Vec<String> = delete.fetch_all(&mut self.transaction).await?;
+        self.changes.extend(names.iter().map(|name| format!("cluster {name}: removed")));
         self.store.cache().remove(uuid);
         Ok(())
     }
@@ -219,10 +223,11 @@ impl Write<'_> {
         all: &BTreeMap<String, Secret>,
     ) -> Result<(), Error> {
         let clear = sqlx::query("DELETE FROM credentials WHERE cluster_uuid = $1");
-        clear.bind(cluster_uuid).execute(&mut *self.transaction).await?;
+        clear.bind(cluster_uuid).execute(&mut self.transaction).await?;
         for (name, secret) in all {
+            let sealed = self.seal(&Place::Credential(cluster_uuid.into(), name.clone()), secret).await?;
             let put = sqlx::query("INSERT INTO credentials (cluster_uuid, name, secret) VALUES ($1, $2, $3)");
-            put.bind(cluster_uuid).bind(name).bind(secret.expose()).execute(&mut *self.transaction).await?;
+            put.bind(cluster_uuid).bind(name).bind(sealed).execute(&mut self.transaction).await?;
         }
         Ok(())
     }
@@ -241,14 +246,14 @@ impl Write<'_> {
             sqlx::query(table.remove)
                 .bind(cluster_uuid)
                 .bind(name.as_str())
-                .execute(&mut *self.transaction)
+                .execute(&mut self.transaction)
                 .await?;
         }
         let mut written = Vec::new();
         for (name, row) in after {
             if !before.and_then(|before| before.get(name)).is_some_and(|old| Arc::ptr_eq(old, row)) {
                 let query = sqlx::query(table.put).bind(cluster_uuid).bind(name.as_str());
-                query.bind(serde_json::to_string(row)?).execute(&mut *self.transaction).await?;
+                query.bind(serde_json::to_string(row)?).execute(&mut self.transaction).await?;
                 written.push(&**row);
             }
         }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
 use nodeherd_core::fleet::{Fleet, Host, HostGroup};
-use sqlx::AnyConnection;
 
+use crate::pool::Connection;
 use crate::{Error, Store, Write};
 
-const STAMP: &str = "fleet_stamp";
-const LAST_ID: &str = "fleet_last_id";
+pub(crate) const STAMP: &str = "fleet_stamp";
+pub(crate) const LAST_ID: &str = "fleet_last_id";
 /// One statement, so that it sees one moment on either database. The order puts hosts before their
 /// memberships.
 const LOAD: &str = "SELECT 'host' AS kind, id, id AS other, name, body FROM nodes \
@@ -33,7 +33,7 @@ impl Store {
     pub async fn fleet(&self) -> Result<Arc<Fleet>, Error> {
         self.answers
             .fleet
-            .get(&self.beacon, "", async { self.load_fleet(&mut *self.pool.acquire().await?).await })
+            .get(&self.beacon, "", async { self.load_fleet(&mut self.pool.acquire().await?).await })
             .await
     }
 
@@ -41,7 +41,7 @@ impl Store {
         *self.fleet.lock().unwrap_or_else(PoisonError::into_inner) = Some((stamp, fleet));
     }
 
-    async fn load_fleet(&self, connection: &mut AnyConnection) -> Result<Arc<Fleet>, Error> {
+    async fn load_fleet(&self, connection: &mut Connection) -> Result<Arc<Fleet>, Error> {
         let query = sqlx::query_scalar("SELECT value FROM settings WHERE name = $1").bind(STAMP);
         let mut stamp: String = query.fetch_one(&mut *connection).await?;
         let cached = self.fleet.lock().unwrap_or_else(PoisonError::into_inner).clone();
@@ -78,7 +78,8 @@ impl Write<'_> {
 
     /// Stores what differs between `before`, which this transaction read, and `after`.
     pub async fn save_fleet(&mut self, before: &Fleet, after: Fleet) -> Result<Arc<Fleet>, Error> {
-        let connection = &mut *self.transaction;
+        self.changes.extend(nodeherd_core::history::fleet_changes(before, &after));
+        let connection = &mut self.transaction;
         let (gone, changed) = difference(&before.groups, &after.groups);
         for id in gone {
             sqlx::query("DELETE FROM cluster_groups WHERE id = $1")
@@ -142,7 +143,7 @@ impl Write<'_> {
     pub(crate) async fn group_stray_hosts(&mut self) -> Result<(), Error> {
         let sql = "INSERT INTO nodes_cluster_groups (node_id, group_id) \
                    SELECT id, 1 FROM nodes WHERE id NOT IN (SELECT node_id FROM nodes_cluster_groups)";
-        if sqlx::query(sql).execute(&mut *self.transaction).await?.rows_affected() > 0 {
+        if sqlx::query(sql).execute(&mut self.transaction).await?.rows_affected() > 0 {
             self.set(STAMP, &uuid::Uuid::new_v4().to_string()).await?;
         }
         Ok(())

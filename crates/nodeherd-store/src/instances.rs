@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use nodeherd_core::fleet::Id;
 use nodeherd_core::fleet::instance::Entry;
 use nodeherd_core::fleet::placement::Load;
-use sqlx::AnyConnection;
 
+use crate::pool::Connection;
 use crate::{Error, Store, Write};
 
 /// Which instances to find.
@@ -21,7 +21,7 @@ pub enum Instances<'a> {
     Named(&'a str, &'a str),
 }
 
-async fn find(connection: &mut AnyConnection, which: Instances<'_>) -> Result<Vec<Entry>, Error> {
+async fn find(connection: &mut Connection, which: Instances<'_>) -> Result<Vec<Entry>, Error> {
     macro_rules! select {
         ($condition:literal) => {
             sqlx::query_as(concat!(
@@ -47,7 +47,7 @@ async fn find(connection: &mut AnyConnection, which: Instances<'_>) -> Result<Ve
         .collect())
 }
 
-async fn load(connection: &mut AnyConnection) -> Result<Load, Error> {
+async fn load(connection: &mut Connection) -> Result<Load, Error> {
     let rows: Vec<(Id, i64)> = sqlx::query_as("SELECT node_id, COUNT(*) FROM instances GROUP BY node_id")
         .fetch_all(connection)
         .await?;
@@ -61,12 +61,12 @@ fn micros(entry: &Entry) -> i64 {
 impl Store {
     /// Finds instances.
     pub async fn instances(&self, which: Instances<'_>) -> Result<Vec<Entry>, Error> {
-        find(&mut *self.pool.acquire().await?, which).await
+        find(&mut self.pool.acquire().await?, which).await
     }
 
     /// How many instances each host has.
     pub async fn load_of_hosts(&self) -> Result<Load, Error> {
-        load(&mut *self.pool.acquire().await?).await
+        load(&mut self.pool.acquire().await?).await
     }
 }
 
@@ -86,7 +86,7 @@ impl Write<'_> {
         let sql = "INSERT INTO instances (node_id, project, name, reserved_at) SELECT id, $2, $3, $4 FROM nodes WHERE id = $1 \
                    ON CONFLICT (node_id, project, name) DO UPDATE SET reserved_at = $4";
         let query = sqlx::query(sql).bind(entry.host).bind(&entry.address.0).bind(&entry.address.1);
-        query.bind(micros(entry)).execute(&mut *self.transaction).await?;
+        query.bind(micros(entry)).execute(&mut self.transaction).await?;
         Ok(())
     }
 
@@ -95,7 +95,7 @@ impl Write<'_> {
         let sql =
             "DELETE FROM instances WHERE node_id = $1 AND project = $2 AND name = $3 AND reserved_at = $4";
         let query = sqlx::query(sql).bind(entry.host).bind(&entry.address.0).bind(&entry.address.1);
-        query.bind(micros(entry)).execute(&mut *self.transaction).await?;
+        query.bind(micros(entry)).execute(&mut self.transaction).await?;
         Ok(())
     }
 }

@@ -3,37 +3,49 @@
 //! Every write goes through [`Store::begin`], which lets in one writer at a time across all
 //! processes, so a use case can read, decide and save without thinking about races.
 
+mod audit;
+pub mod backup;
 mod beacon;
 mod clusters;
+mod credentials;
+mod database;
 mod fleet;
 mod instances;
+mod keys;
 mod migrate;
+mod pool;
+pub mod replicas;
+mod revisions;
+pub mod sealed;
+mod sessions;
 mod settings;
 mod tokens;
 
 use std::collections::HashMap;
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use nodeherd_core::cluster::ClusterState;
 use nodeherd_core::fleet::Fleet;
-use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyPool, Executor, Transaction};
+use sqlx::Executor;
 
+pub use self::audit::acting;
 use self::beacon::{Answers, Beacon};
+pub use self::credentials::HOST_IDENTITY;
+pub use self::database::{Database, Origin};
 pub use self::instances::Instances;
-
-/// How long to wait for a connection, or for another writer.
-const PATIENCE: Duration = Duration::from_secs(10);
+use self::keys::Keys;
+pub use self::keys::{KEY_FILE, KeyError, KeyFile, Rotation};
+pub use self::migrate::SCHEMA_VERSION;
+use self::pool::{Connection, PATIENCE, Pool};
 
 /// Why the store cannot do what was asked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The database failed or cannot be reached. A retry may help.
-    #[error("the database failed: {0}")]
+    #[error("the database failed: {}", cause(.0))]
     Database(sqlx::Error),
     /// The database file cannot be made or opened.
     #[error("cannot open {path}: {1}", path = .0.display())]
@@ -54,6 +66,30 @@ pub enum Error {
     /// The URL is of no database that nodeherd uses.
     #[error("the database URL must start with postgres:// or sqlite://")]
     UnknownScheme,
+    /// Credentials cannot be encrypted or read.
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    /// There is no database of nodeherd's in this place.
+    #[error("there is no nodeherd database in {0}; check --data-dir or --database-url")]
+    Absent(String),
+    /// A backup cannot be restored.
+    #[error(transparent)]
+    Backup(#[from] backup::Fault),
+    /// A restore would replace this.
+    #[error("it holds {0}; pass --replace to have the backup take its place")]
+    Occupied(String),
+    /// Servers are running, and may well have a key that is lost here.
+    #[error("servers are using this database, and may have the key; copy their key file, or stop them first")]
+    InUse,
+}
+
+fn cause(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::PoolTimedOut => {
+            format!("it took no connection within {} s; is it running?", PATIENCE.as_secs())
+        }
+        other => other.to_string(),
+    }
 }
 
 impl From<sqlx::Error> for Error {
@@ -96,7 +132,9 @@ impl Location {
             Self::File(path) => {
                 // It holds credentials, and SQLite gives its other files the mode of this one.
                 let made = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-                let exists = made.map(drop).or_else(|error| if path.exists() { Ok(()) } else { Err(error) });
+                let exists = made
+                    .map(|file| give_to_directory(&file, path))
+                    .or_else(|error| if path.exists() { Ok(()) } else { Err(error) });
                 let full = exists
                     .and_then(|()| path.canonicalize())
                     .map_err(|error| Error::File(path.clone(), error))?;
@@ -110,12 +148,20 @@ impl Location {
     }
 }
 
+/// Under sudo, a new file must be one that the server's own user can open.
+fn give_to_directory(file: &File, path: &Path) {
+    let directory = std::path::absolute(path).ok().and_then(|path| path.parent()?.metadata().ok());
+    if let Some(directory) = directory.filter(|_| file.metadata().is_ok_and(|it| it.uid() == 0)) {
+        fchown(file, Some(directory.uid()), None).ok();
+    }
+}
+
 /// A cluster as it was under one stamp.
 type Cached = (String, Arc<ClusterState>);
 
 /// An open store.
 pub struct Store {
-    pool: AnyPool,
+    pool: Pool,
     is_postgres: bool,
     /// Queues this process's writers, which SQLite would otherwise have poll for its lock.
     turn: tokio::sync::Mutex<()>,
@@ -123,6 +169,10 @@ pub struct Store {
     fleet: Mutex<Option<(String, Arc<Fleet>)>>,
     beacon: Beacon,
     answers: Recent,
+    keys: Keys,
+    origin: Origin,
+    /// Whether its schema has been brought up to date, so that every write can check that it still is.
+    is_migrated: bool,
 }
 
 /// What readers were last told.
@@ -136,36 +186,42 @@ struct Recent {
 /// The one write transaction. Dropping it undoes it.
 pub struct Write<'a> {
     store: &'a Store,
-    transaction: Transaction<'static, Any>,
+    transaction: Connection,
     saved: Vec<Cached>,
     saved_fleet: Option<(String, Arc<Fleet>)>,
+    /// What its audit entry will say.
+    changes: Vec<String>,
     _turn: tokio::sync::MutexGuard<'a, ()>,
 }
 
 impl Store {
-    /// Opens a store and brings its schema up to date.
+    /// Opens a store and brings its schema up to date. It starts no encryption, but an SQLite file
+    /// that is encrypted already opens with the [`KEY_FILE`] in its directory.
     pub async fn open(location: &Location) -> Result<Self, Error> {
-        sqlx::any::install_default_drivers();
-        let is_postgres = matches!(location, Location::Postgres(_));
-        let options = AnyPoolOptions::new().acquire_timeout(PATIENCE).test_before_acquire(is_postgres);
-        let options = match location {
-            Location::Postgres(_) => options.max_connections(8),
-            // A database in memory lasts as long as its connection.
-            Location::Memory => options.max_connections(1).idle_timeout(None).max_lifetime(None),
-            Location::File(_) => options.max_connections(4),
+        let keys = match location {
+            Location::File(path) => KeyFile::IfEncrypted(path.with_file_name(KEY_FILE)),
+            Location::Memory | Location::Postgres(_) => KeyFile::None,
         };
-        let setup = if is_postgres {
-            "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s'; SET client_min_messages = warning"
-        } else {
-            "PRAGMA busy_timeout = 10000; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
-        };
-        let options = options.after_connect(move |connection, _| {
-            Box::pin(async move { connection.execute(setup).await.map(drop) })
-        });
-        let pool = options.connect(&location.url()?).await?;
-        let store = Self {
-            pool,
-            is_postgres,
+        Self::open_with(location, keys).await
+    }
+
+    /// Opens a store, brings its schema up to date, and encrypts its credentials as `keys` says.
+    pub async fn open_with(location: &Location, keys: KeyFile) -> Result<Self, Error> {
+        let mut store = Self::connect(location, keys).await?;
+        if let Err(error) = Box::pin(store.migrate()).await {
+            store.close().await;
+            return Err(error);
+        }
+        if store.is_postgres {
+            store.pool.limit_silence();
+        }
+        Ok(Self { is_migrated: true, ..store })
+    }
+
+    async fn connect(location: &Location, keys: KeyFile) -> Result<Self, Error> {
+        Ok(Self {
+            pool: Pool::connect(location).await?,
+            is_postgres: matches!(location, Location::Postgres(_)),
             turn: tokio::sync::Mutex::default(),
             cache: Mutex::default(),
             fleet: Mutex::default(),
@@ -175,21 +231,34 @@ impl Store {
                 Beacon::default()
             },
             answers: Recent::default(),
-        };
-        store.migrate().await?;
-        Ok(store)
+            keys: Keys::new(keys),
+            origin: Origin::of(location),
+            is_migrated: false,
+        })
     }
 
     /// Waits for all other writers, and starts a transaction.
     pub async fn begin(&self) -> Result<Write<'_>, Error> {
         let turn = self.turn.lock().await;
         let mut transaction =
-            self.pool.begin_with(if self.is_postgres { "BEGIN" } else { "BEGIN IMMEDIATE" }).await?;
+            self.pool.begin_to_write(if self.is_postgres { "BEGIN" } else { "BEGIN IMMEDIATE" }).await?;
         if self.is_postgres {
             // The key is "nodeherd" in ASCII.
             transaction.execute("SELECT 1 FROM pg_advisory_xact_lock(7957689453292909156)").await?;
         }
-        Ok(Write { store: self, transaction, saved: Vec::new(), saved_fleet: None, _turn: turn })
+        let mut write = Write {
+            store: self,
+            transaction,
+            saved: Vec::new(),
+            saved_fleet: None,
+            changes: Vec::new(),
+            _turn: turn,
+        };
+        // Only replicas are upgraded while they run.
+        if self.is_migrated && self.is_postgres {
+            write.check_not_newer().await?;
+        }
+        Ok(write)
     }
 
     /// Closes every connection, which folds SQLite's log into its file.
@@ -204,7 +273,8 @@ impl Store {
 
 impl Write<'_> {
     /// Makes the changes durable.
-    pub async fn commit(self) -> Result<(), Error> {
+    pub async fn commit(mut self) -> Result<(), Error> {
+        self.write_audit_entry().await?;
         self.transaction.commit().await?;
         self.store.beacon.renew();
         if let Some((stamp, fleet)) = self.saved_fleet {

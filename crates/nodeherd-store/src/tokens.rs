@@ -3,9 +3,10 @@
 use nodeherd_core::access::Token;
 use nodeherd_core::name::Name;
 
+use crate::pool::Connection;
 use crate::{Error, Store, Write};
 
-async fn all(connection: &mut sqlx::AnyConnection) -> Result<Vec<Token>, Error> {
+async fn all(connection: &mut Connection) -> Result<Vec<Token>, Error> {
     let bodies: Vec<String> = sqlx::query_scalar("SELECT body FROM tokens").fetch_all(connection).await?;
     let mut tokens =
         bodies.iter().map(|body| serde_json::from_str(body)).collect::<Result<Vec<Token>, _>>()?;
@@ -23,7 +24,7 @@ impl Store {
 
     /// All tokens, by name.
     pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
-        all(&mut *self.pool.acquire().await?).await
+        all(&mut self.pool.acquire().await?).await
     }
 }
 
@@ -36,7 +37,7 @@ impl Write<'_> {
     /// Deletes the token with this hash, and returns it.
     pub async fn take_token(&mut self, hash: &str) -> Result<Option<Token>, Error> {
         let query = sqlx::query_scalar("DELETE FROM tokens WHERE hash = $1 RETURNING body").bind(hash);
-        let bodies: Vec<String> = query.fetch_all(&mut *self.transaction).await?;
+        let bodies: Vec<String> = query.fetch_all(&mut self.transaction).await?;
         Ok(bodies.first().map(|body| serde_json::from_str(body)).transpose()?)
     }
 
@@ -45,12 +46,12 @@ impl Write<'_> {
         let query =
             sqlx::query("INSERT INTO tokens (name, hash, body) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let query = query.bind(token.name.as_str()).bind(hash).bind(serde_json::to_string(token)?);
-        Ok(query.execute(&mut *self.transaction).await?.rows_affected() == 1)
+        Ok(query.execute(&mut self.transaction).await?.rows_affected() == 1)
     }
 
     /// Deletes a token, if there is one of that name.
     pub async fn remove_token(&mut self, name: &Name) -> Result<bool, Error> {
         let query = sqlx::query("DELETE FROM tokens WHERE name = $1").bind(name.as_str());
-        Ok(query.execute(&mut *self.transaction).await?.rows_affected() == 1)
+        Ok(query.execute(&mut self.transaction).await?.rows_affected() == 1)
     }
 }

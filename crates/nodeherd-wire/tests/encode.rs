@@ -46,7 +46,7 @@ const OBJECTS: &str = r##"
     target: "@g"
     bootstrap: {}
     machineLabels: [{name: a_b, value: ""}, {name: c, value: " d ", triggerRollingOnUpdate: true}]
-    rollout: {strategy: replace, maxSurge: 25%, maxUnavailable: 2, drainTimeout: 1h30m, forceDrain: true}
+    rollout: {strategy: replace, maxSurge: 25%, maxUnavailable: 2, drainTimeout: 1h30m, forceDrain: true, batch: 10%, interval: 5m}
     healing: {joinTimeout: 1m, unreadyTimeout: 2m, backoff: 3s}
 - kind: NodeGroup
   spec:

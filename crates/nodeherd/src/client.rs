@@ -59,14 +59,32 @@ pub fn path(segments: &[&str]) -> String {
     })
 }
 
+fn without_password(base: &str) -> String {
+    let Ok(mut url) = reqwest::Url::parse(base) else { return base.into() };
+    url.set_password(None).ok();
+    url.as_str().trim_end_matches('/').into()
+}
+
 impl Client {
     pub async fn connect(options: &Options, access: Access) -> Result<Self> {
+        if let Some(client) = Self::to_server(options).await? {
+            return Ok(client);
+        }
+        let store = Box::pin(DataDir::new(options)?.store(options, access)).await?;
+        Ok(Self::in_process(Control::start(store, None).await?))
+    }
+
+    /// A client of the server that is named, or that runs in the data directory, if there is one.
+    pub async fn to_server(options: &Options) -> Result<Option<Self>> {
         let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT);
         let http = http.redirect(reqwest::redirect::Policy::none());
         if let Some(server) = &options.server {
             let base = server.as_str().trim_end_matches('/').trim_end_matches("/v1").into();
             let http = remote(http, options)?.build().context("cannot set up TLS")?;
-            return Ok(Self { transport: Transport::Http { http, base, _directory: None }, is_remote: true });
+            return Ok(Some(Self {
+                transport: Transport::Http { http, base, _directory: None },
+                is_remote: true,
+            }));
         }
         let directory = DataDir::new(options)?;
         if directory.socket().exists() {
@@ -76,7 +94,7 @@ impl Client {
                     let http = http.unix_socket(socket).tls_certs_only([]).build()?;
                     let transport =
                         Transport::Http { http, base: "http://localhost".into(), _directory: held };
-                    return Ok(Self { transport, is_remote: false });
+                    return Ok(Some(Self { transport, is_remote: false }));
                 }
                 // A server that was killed leaves its socket behind.
                 Err(error) if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) => {}
@@ -86,7 +104,7 @@ impl Client {
                 }
             }
         }
-        Ok(Self::in_process(Control::start(directory.store(options, access).await?, None).await?))
+        Ok(None)
     }
 
     pub fn in_process(control: Arc<Control>) -> Self {
@@ -177,7 +195,8 @@ impl Client {
                     .uri(path)
                     .header(VERSION.0, VERSION.1)
                     .header(header::IF_MATCH, etag);
-                let (parts, body) = api.call(Peer::Local, request.body(body.into())?).await.into_parts();
+                let (parts, body) =
+                    Box::pin(api.call(Peer::Local, request.body(body.into())?)).await.into_parts();
                 (parts.status, parts.headers, axum::body::to_bytes(body, usize::MAX).await?)
             }
             Transport::Http { http, base, .. } => {
@@ -190,7 +209,11 @@ impl Client {
                     };
                     anyhow!(
                         "cannot reach the nodeherd server{}: {cause}{hint}",
-                        if self.is_remote { format!(" at {base}") } else { String::new() }
+                        if self.is_remote {
+                            format!(" at {}", without_password(base))
+                        } else {
+                            String::new()
+                        }
                     )
                 };
                 let request = http

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::Args;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use nodeherd_core::keys::DRAINING;
 use nodeherd_core::text::{count, some_of};
 use nodeherd_wire::v1::{PoolBody, Progress};
 
@@ -39,6 +40,32 @@ pub fn fail_if_stuck(progress: &Progress) -> Result<()> {
     stuck.reduce(|all, next| format!("{all}\n  {next}")).map_or(Ok(()), |reasons| bail!("{reasons}"))
 }
 
+/// What the Nodes that are not being written wait for.
+fn delays(progress: &Progress) -> Vec<String> {
+    let drains = progress.draining.iter().map(|(node, what)| format!("draining {node}: {what}"));
+    let batches = progress
+        .next_batches
+        .iter()
+        .map(|(group, at)| format!("group {group}: the next batch starts at {at}"));
+    drains.chain(batches).collect()
+}
+
+/// Why nothing has moved.
+fn stall(progress: &Progress, is_seen: bool) -> String {
+    let mut pools = progress.machines.iter().filter(|(_, pool)| pool.pending > 0);
+    let fault = pools.find_map(|(group, pool)| Some((group, pool.stuck.as_ref().or(pool.fault.as_ref())?)));
+    let blocked = progress.blocked.first().and_then(|node| progress.draining.get_key_value(node));
+    match (&progress.waiting, fault, blocked) {
+        (Some(waiting), ..) => waiting.clone(),
+        _ if !is_seen => "the nodes are yet to be checked".into(),
+        (_, Some((group, fault)), _) => format!("group {group}: {fault}"),
+        (_, _, Some((node, what))) => format!(
+            "draining {node}: {what}; the node keeps the taint {DRAINING} until the change is finished or undone"
+        ),
+        _ => format!("{} still to write", count(progress.pending, "node")),
+    }
+}
+
 impl Patience {
     pub fn of(seconds: u32) -> Self {
         Self { timeout: seconds }
@@ -58,7 +85,7 @@ impl Patience {
         let (path, started) = (path(&["clusters", goal.cluster, "progress"]), Instant::now());
         let (mut generation, mut least, mut moved, mut announced) =
             (goal.generation, usize::MAX, started, None);
-        let mut told = std::collections::BTreeMap::new();
+        let (mut told, mut last_delays) = (std::collections::BTreeMap::new(), Vec::new());
         loop {
             let progress: Progress = client.get(&path).await?;
             let generation = *generation.get_or_insert(progress.generation);
@@ -68,7 +95,7 @@ impl Patience {
                 pool.pending > 0 && (pool.stuck.is_none() || (pool.working && moved.elapsed() < CLEAR_UP))
             };
             let open: Vec<_> = progress.machines.iter().filter(is_open).filter(|_| is_seen).collect();
-            if is_seen && progress.pending == 0 && open.is_empty() {
+            if is_seen && (progress.pending == 0 || progress.jammed) && open.is_empty() {
                 return Ok(progress);
             }
             for (group, pool) in &open {
@@ -84,10 +111,18 @@ impl Patience {
                     bar.suspend(|| output::note(format_args!("{}: group {group}: {text}", goal.cluster)));
                 }
             }
-            // Booting and draining have timeouts of their own.
-            if progress.error.is_none()
-                && open.iter().any(|(_, pool)| pool.fault.is_none() && pool.stuck.is_none())
-            {
+            let delays = if is_seen { delays(&progress) } else { Vec::new() };
+            for delay in delays.iter().filter(|delay| !last_delays.contains(*delay)) {
+                bar.suspend(|| output::note(format_args!("{}: {delay}", goal.cluster)));
+                moved = Instant::now();
+            }
+            last_delays = delays;
+            // Booting, the draining of machines, a pod's grace period and an interval all end by themselves.
+            let is_on_its_way = open.iter().any(|(_, pool)| pool.fault.is_none() && pool.stuck.is_none())
+                || (is_seen
+                    && (progress.draining.len() > progress.blocked.len()
+                        || !progress.next_batches.is_empty()));
+            if progress.error.is_none() && is_on_its_way {
                 moved = Instant::now();
             }
             if let Some(error) =
@@ -108,20 +143,10 @@ impl Patience {
                 announced.clone_from(&progress.waiting);
             }
             if moved.elapsed().as_secs() >= self.timeout.into() {
-                let fault = open
-                    .iter()
-                    .find_map(|(group, pool)| Some((group, pool.stuck.as_ref().or(pool.fault.as_ref())?)));
-                let stage = if let Some((group, fault)) = fault {
-                    format!("group {group}: {fault}")
-                } else if is_seen {
-                    format!("{} still to write", count(progress.pending, "node"))
-                } else {
-                    "the nodes are yet to be checked".into()
-                };
                 bail!(
                     "gave up after {} s without progress (see --timeout): {}",
                     self.timeout,
-                    progress.waiting.unwrap_or(stage)
+                    stall(&progress, is_seen)
                 );
             }
             // Short waits end promptly, and long ones cost the server little.
@@ -167,9 +192,14 @@ impl Patience {
             )));
         }
         let in_step = count(progress.nodes.saturating_sub(progress.paused), "node");
-        bars.suspend(|| {
-            output::note(format_args!("Cluster {} has converged: {in_step} in step{paused}.", goal.cluster));
-        });
+        let verdict = match &progress.paused_groups[..] {
+            [] => format!("has converged: {in_step} in step{paused}"),
+            groups => format!(
+                "has not converged, since group {} is paused: {in_step} in step{paused}; `nodeherd nodegroup resume` goes on",
+                some_of(groups, 6)
+            ),
+        };
+        bars.suspend(|| output::note(format_args!("Cluster {} {verdict}.", goal.cluster)));
         Ok(())
     }
 }
@@ -186,9 +216,14 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// Waits for the last change to a cluster, if that is asked for or nobody else would carry it out.
+    /// Whether that is asked for, or nobody else would carry a change out.
+    pub fn waits(self, client: &Client) -> bool {
+        self.wait || client.is_in_process()
+    }
+
+    /// Waits for the last change to a cluster, if it [`waits`](Self::waits).
     pub async fn settle(self, client: &Client, cluster: &str) -> Result<Option<Progress>> {
-        if !self.wait && !client.is_in_process() {
+        if !self.waits(client) {
             return Ok(None);
         }
         self.patience

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use nodeherd_store::{Location, Store};
+use nodeherd_store::{KEY_FILE, KeyFile, Location, Store};
 
 use crate::options::Options;
 
@@ -63,20 +63,57 @@ impl DataDir {
         made.with_context(|| format!("cannot make the data directory {}", self.path.display()))
     }
 
-    /// Opens the store. A reader who finds none gets an empty one in memory.
-    pub async fn store(&self, options: &Options, access: Access) -> Result<Store> {
-        let file = self.file("nodeherd.db");
-        let location = match &options.database_url {
-            Some(url) => Location::from_url(url)?,
-            None if access == Access::Read && matches!(file.try_exists(), Ok(false)) => Location::Memory,
-            None => {
-                self.create()?;
-                Location::File(file)
+    /// The directory, for a command that works on the database itself and so never through a server.
+    pub fn of_database(options: &Options, command: &str) -> Result<Self> {
+        if options.server.is_some() {
+            bail!(
+                "`nodeherd {command}` works on the database itself, and not through --server; \
+                 run it with the server's --data-dir or --database-url"
+            );
+        }
+        Self::new(options)
+    }
+
+    /// Where the database is, or would be.
+    pub fn database(&self, options: &Options) -> Result<Location> {
+        let own = || Ok(Location::File(self.file("nodeherd.db")));
+        Ok(options.database_url.as_deref().map_or_else(own, Location::from_url)?)
+    }
+
+    /// Where to open the store. A reader who finds none gets an empty one in memory.
+    pub fn location(&self, options: &Options, access: Access) -> Result<Location> {
+        let location = self.database(options)?;
+        if let (Location::File(file), None) = (&location, &options.database_url) {
+            if access == Access::Read && matches!(file.try_exists(), Ok(false)) {
+                return Ok(Location::Memory);
             }
-        };
-        let place =
-            if let Location::File(path) = &location { format!(" {}", path.display()) } else { String::new() };
-        Store::open(&location).await.with_context(|| format!("cannot open the store{place}"))
+            self.create()?;
+        }
+        Ok(location)
+    }
+
+    /// Where the key is. A database elsewhere can outlive this directory, and be used from other
+    /// machines, so it is never tied to a key that nobody chose.
+    pub fn key_file(&self, options: &Options) -> KeyFile {
+        match (&options.key_file, &options.database_url) {
+            (Some(path), _) => KeyFile::Named(path.clone()),
+            (None, None) => KeyFile::Beside(self.file(KEY_FILE)),
+            (None, Some(_)) => KeyFile::IfEncrypted(self.file(KEY_FILE)),
+        }
+    }
+
+    /// Opens the store at [`Self::location`].
+    pub async fn store(&self, options: &Options, access: Access) -> Result<Store> {
+        let location = self.location(options, access)?;
+        let keys = if matches!(location, Location::Memory) { KeyFile::None } else { self.key_file(options) };
+        let store =
+            Store::open_with(&location, keys.clone()).await.with_context(|| cannot_open(&location))?;
+        if matches!(keys, KeyFile::IfEncrypted(_)) && store.key_id().await?.is_none() {
+            tracing::warn!(
+                "credentials are stored in the clear, since no --key-file is named for --database-url"
+            );
+        }
+        Ok(store)
     }
 
     /// Makes this process the directory's only server, for as long as the file stays open.
@@ -104,6 +141,14 @@ impl DataDir {
             std::fs::rename(&draft, &path)
         };
         write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// A URL is left out, since it can hold a password.
+fn cannot_open(location: &Location) -> String {
+    match location {
+        Location::File(path) => format!("cannot open the store {}", path.display()),
+        Location::Memory | Location::Postgres(_) => "cannot open the store".into(),
     }
 }
 

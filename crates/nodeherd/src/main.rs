@@ -10,6 +10,8 @@ mod converge;
 mod credentials;
 mod data_dir;
 mod editor;
+mod heap;
+mod impact_text;
 mod kubeconfig;
 mod manifests;
 mod markdown;
@@ -41,16 +43,20 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
-    nodeherd_drivers::install_tls();
-    let outcome = command.runtime().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run(&options));
-        // An exec plugin that never returns, or a prompt, must not keep the process alive.
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.unwrap_or_else(|error| {
+    run(Cli::parse()).unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
+    if matches!(command, Command::Serve(_)) {
+        heap::share_between_threads()?;
+    }
+    nodeherd_drivers::install_tls();
+    let runtime = command.runtime()?;
+    let outcome = runtime.block_on(command.run(&options));
+    // An exec plugin that never returns, or a prompt, must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
 }

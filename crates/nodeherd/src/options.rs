@@ -17,8 +17,13 @@ pub struct Options {
     #[arg(long, global = true, env = "NODEHERD_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     pub database_url: Option<String>,
 
+    /// The key that encrypts stored credentials, made if need be [default: nodeherd.key in the data
+    /// directory; the database of --database-url is encrypted only once a file is named]
+    #[arg(long, global = true, env = "NODEHERD_KEY_FILE", value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+
     /// The URL of a remote server
-    #[arg(long, global = true, env = "NODEHERD_SERVER", value_name = "URL")]
+    #[arg(long, global = true, env = "NODEHERD_SERVER", hide_env_values = true, value_name = "URL")]
     pub server: Option<reqwest::Url>,
 
     /// A file that holds the token for --server

@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use comfy_table::{Table, presets};
+use nodeherd_core::text::spelt_out;
 use nodeherd_wire::file::encode::documents;
 use serde::Serialize;
 use serde_json::Value;
@@ -29,8 +30,8 @@ impl Format {
     pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         match self {
             Self::Table => print(&printable(&text())),
-            Self::Json => print(&serde_json::to_string_pretty(value)?),
-            Self::Yaml => print(&nodeherd_wire::to_yaml(value)?),
+            Self::Json => print(&quotable(&serde_json::to_string_pretty(value)?)),
+            Self::Yaml => print(&yaml(value)?),
             Self::Markdown => print(&markdown::block("text", &printable(&text()))),
         }
     }
@@ -76,12 +77,28 @@ pub fn start_logging(level: Level) {
     tracing_subscriber::registry().with(format).with(Targets::new().with_target("nodeherd", level)).init();
 }
 
+/// The same, with one JSON object to a line.
+pub fn start_json_logging(level: Level) {
+    let format = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false);
+    let format = format.with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(format).with(Targets::new().with_target("nodeherd", level)).init();
+}
+
 /// Escapes the characters with which text from a file or a cluster could drive the terminal.
 fn printable(text: &str) -> String {
-    let is_safe = |c: char| {
-        c == '\n' || !(c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
-    };
-    text.chars().map(|c| if is_safe(c) { c.to_string() } else { c.escape_default().to_string() }).collect()
+    spelt_out(text, |c| c.escape_default().to_string())
+}
+
+/// The same for JSON and YAML, in which such a character can stand only between double quotes.
+fn quotable(text: &str) -> String {
+    spelt_out(text, |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+/// YAML that is safe to print. An escape means nothing outside double quotes, so if one is needed,
+/// this is JSON, which is YAML too.
+fn yaml(value: &impl Serialize) -> Result<String> {
+    let text = nodeherd_wire::to_yaml(value)?;
+    Ok(if quotable(&text) == text { text } else { quotable(&serde_json::to_string_pretty(value)?) })
 }
 
 /// Columns under headings.
@@ -130,5 +147,14 @@ mod tests {
     #[test]
     fn escape_sequences_reach_the_terminal_as_text() {
         assert_eq!(super::printable("é\u{1b}[2J\r\u{202e}\n"), "é\\u{1b}[2J\\r\\u{202e}\n");
+    }
+
+    #[test]
+    fn json_and_yaml_escape_them_too_and_read_back_the_same() {
+        let value = serde_json::json!({"note": "a\u{202e}b\u{9b}c"});
+        for text in [super::quotable(&value.to_string()), super::yaml(&value).unwrap()] {
+            assert!(text.is_ascii(), "{text}");
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap(), value);
+        }
     }
 }

@@ -4,7 +4,7 @@ use nodeherd_core::text::count;
 use nodeherd_wire::v1::{ClusterPlan, Plan};
 
 use crate::markdown::{block, code};
-use crate::{plan_holds, plan_text};
+use crate::{impact_text, plan_holds, plan_text};
 
 /// GitHub takes comments of up to 65,536 characters. The rest is for whatever a workflow adds.
 const MOST_BYTES: usize = 60_000;
@@ -23,7 +23,10 @@ pub fn render(plan: &Plan, warnings: &[String]) -> String {
         text = text + &part + "\n\n";
     }
 
-    let (details, mut room) = (plan_text::details(plan), MOST_BYTES.saturating_sub(text.len()));
+    let impacts = plan.clusters.iter().map(impact_text::lines).filter(|lines| !lines.is_empty());
+    let details =
+        impacts.map(|lines| lines.join("\n") + "\n\n").collect::<String>() + &plan_text::details(plan);
+    let mut room = MOST_BYTES.saturating_sub(text.len());
     let lines: Vec<_> = details.lines().map(as_diff).collect();
     let fits = |line: &&String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
     let shown: Vec<_> = lines.iter().take_while(fits).cloned().collect();
@@ -52,6 +55,11 @@ fn verdict(cluster: &ClusterPlan) -> Vec<String> {
     for action in ["create", "replace", "delete"] {
         let total = cluster.machines.iter().filter(|it| it.action == action).map(|it| it.count).sum();
         parts.extend((total > 0).then(|| format!("**{} to {action}.**", count(total, "machine"))));
+    }
+    if let Some(impact) = &cluster.impact {
+        parts.extend(impact_text::harms(impact).iter().map(|harm| format!("**It {harm}.**")));
+        let gaps = impact_text::gaps(impact).into_iter();
+        parts.extend(gaps.map(|gap| format!("**Not judged:** {}", code(&gap))));
     }
     let errors = cluster.notes.iter().filter(|note| note.severity == "error");
     parts.extend(errors.map(|note| format!("**Error:** {}", code(&note.message))));

@@ -3,15 +3,18 @@
 use nodeherd_core::text::{count, some_of};
 use nodeherd_wire::v1::{ClusterPlan, FleetPlan, MachinePlan, Plan, PlanChange, SourcePlan};
 
+use crate::{impact_text, plan_holds};
+
 /// Names shown before "and N more". JSON has them all.
 const NAMES: usize = 6;
 
 pub fn render(plan: &Plan) -> String {
-    let holds = plan.clusters.iter().map(|cluster| crate::plan_holds::lines(cluster).join("\n"));
-    [details(plan)].into_iter().chain(holds.filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n\n")
+    let endings = plan.clusters.iter().flat_map(|it| [impact_text::lines(it), plan_holds::lines(it)]);
+    let endings = endings.filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+    [details(plan)].into_iter().chain(endings).collect::<Vec<_>>().join("\n\n")
 }
 
-/// All but the holds.
+/// All but the impact and the holds.
 pub fn details(plan: &Plan) -> String {
     let parts = plan.fleet.iter().map(fleet_lines).chain(plan.clusters.iter().map(cluster_lines));
     parts.map(|lines| lines.join("\n")).collect::<Vec<_>>().join("\n\n")

@@ -17,7 +17,7 @@ use nodeherd_wire::lxd::{Envelope, url};
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 
-use super::{InProject, Routes, Service, done, relay};
+use super::{InProject, Routes, Service, done, ok, relay};
 use crate::credential::Credential;
 use crate::error::{Failure, Reply};
 use crate::extract::Context;
@@ -32,7 +32,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .route("/1.0/events", get(events))
         .route("/1.0/operations", get(list))
-        .route("/1.0/operations/{id}", get(show))
+        .route("/1.0/operations/{id}", get(show).delete(cancel))
         .route("/1.0/operations/{id}/wait", get(wait))
         .route("/1.0/operations/{id}/websocket", get(websocket))
 }
@@ -64,7 +64,8 @@ fn shown(scope: &Scope, operation: &Operation) -> Value {
     body
 }
 
-async fn list(State(control): Service, InProject(scope, params): InProject) -> Response {
+async fn list(State(control): Service, InProject(scope, params): InProject) -> Reply<Response> {
+    control.learn_of_operations().await?;
     let mut by_status: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for operation in control.operations(&scope) {
         let entry = if params.recursion() > 0 {
@@ -77,7 +78,7 @@ async fn list(State(control): Service, InProject(scope, params): InProject) -> R
             .or_default()
             .push(entry);
     }
-    done(by_status)
+    Ok(done(by_status))
 }
 
 async fn show(
@@ -85,7 +86,21 @@ async fn show(
     InProject(scope, _): InProject,
     Path(id): Path<String>,
 ) -> Reply<Response> {
-    Ok(done(if id == DONE { finished("") } else { shown(&scope, &control.operation(&scope, &id)?.borrow()) }))
+    if id == DONE {
+        return Ok(done(finished("")));
+    }
+    let operation = control.find_operation(&scope, &id).await?.borrow().clone();
+    Ok(done(shown(&scope, &operation)))
+}
+
+async fn cancel(
+    State(control): Service,
+    InProject(scope, _): InProject,
+    Path(id): Path<String>,
+) -> Reply<Response> {
+    let operation = control.find_operation(&scope, &id).await?.borrow().clone();
+    control.cancel_operation(&scope, &operation).await?;
+    Ok(ok())
 }
 
 async fn wait(
@@ -96,7 +111,7 @@ async fn wait(
     if id == DONE {
         return Ok(done(finished("")));
     }
-    let mut operation = control.operation(&scope, &id)?;
+    let mut operation = control.find_operation(&scope, &id).await?;
     let limit =
         params.timeout.parse::<u32>().map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
     // Whether it ends or the time does, the answer is how it stands.
@@ -111,7 +126,7 @@ async fn websocket(
     Path(id): Path<String>,
     request: Request,
 ) -> Reply<Response> {
-    let operation = control.operation(&scope, &id)?.borrow().clone();
+    let operation = control.find_operation(&scope, &id).await?.borrow().clone();
     if !operation.is_open_to(&scope) {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,

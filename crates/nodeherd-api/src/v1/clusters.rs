@@ -148,6 +148,9 @@ async fn list_nodes(
     let state = control.cluster(&context.caller, &path.cluster).await?;
     let nodes = control.nodes(&state).await?;
     let machines = control.machines(&state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await?;
-    let nodes = nodes.iter().map(|(node, plan)| NodeBody::new(node, plan, state.status.failure(&node.name)));
+    let nodes = nodes.iter().map(|(node, plan)| {
+        NodeBody::new(node, plan, state.status.failure(&node.name))
+            .draining(state.status.hindrance(&node.name))
+    });
     Ok(Json(NodeList::new(nodes, machines)))
 }

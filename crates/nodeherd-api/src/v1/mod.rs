@@ -2,10 +2,15 @@
 
 mod apply;
 mod clusters;
+mod doctor;
+mod explain;
 mod files;
+mod history;
+mod metrics;
 mod nodegroups;
 mod release;
 mod rules;
+mod sign_in;
 mod tokens;
 
 use std::sync::Arc;
@@ -27,10 +32,15 @@ const MAKES_NO_CLUSTERS: &str = "nodeherd makes no clusters and has no templates
 pub fn routes() -> Routes {
     apply::routes()
         .merge(clusters::routes())
+        .merge(doctor::routes())
+        .merge(explain::routes())
         .merge(files::routes())
+        .merge(history::routes())
+        .merge(metrics::routes())
         .merge(nodegroups::routes())
         .merge(release::routes())
         .merge(rules::routes())
+        .merge(sign_in::routes())
         .merge(tokens::routes())
 }
 

@@ -20,11 +20,11 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct InRule {
+pub struct InRule {
     /// The cluster's name or uuid.
-    cluster: String,
+    pub cluster: String,
     /// The rule's name.
-    rule: String,
+    pub rule: String,
 }
 
 /// Lists the rules of a cluster.

@@ -13,12 +13,13 @@ use nodeherd_core::fleet::placement::Load;
 use nodeherd_core::fleet::{Config, DEFAULT_PROJECT, Endpoint, Fleet, Host, Id, is_marked};
 use nodeherd_core::problem::Kind;
 use nodeherd_drivers::lxd;
-use nodeherd_store::Instances;
+use nodeherd_store::{Instances, Write};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use super::Reached;
 use crate::auth::require_admin;
+use crate::metrics::Driver;
 use crate::{Control, Error};
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
@@ -66,6 +67,12 @@ impl Control {
             )
         };
         let endpoint = Endpoint { fingerprint: fingerprint.ok_or_else(needed)?, url, member };
+        let is_enrolled = fleet.hosts.values().any(|host| host.name == name && host.endpoint == endpoint);
+        if let Some((token, _)) = token.as_ref().filter(|_| is_enrolled)
+            && let Some(enrolled) = crate::doctor::trust_again(&self.dial(&endpoint).await?, token).await?
+        {
+            return Ok(enrolled);
+        }
         // A token works once, so all that can be refused without it is refused first.
         fleet.check_host_name(&name)?;
         fleet.check_endpoint(&endpoint)?;
@@ -124,13 +131,16 @@ impl Control {
     }
 
     /// Checks every host again and again. One whose last check still runs is passed over, not waited for.
+    /// Only the eldest replica checks, or one that cannot reach a host would have it flap.
     pub(crate) async fn watch_hosts(self: Arc<Self>) {
         let (mut checks, turns) =
             (HashMap::<Id, JoinHandle<()>>::new(), Arc::new(Semaphore::new(CHECKS_AT_ONCE)));
         loop {
             checks.retain(|_, check| !check.is_finished());
             let fleet = self.store.fleet().await.unwrap_or_default();
-            for &id in fleet.hosts.keys() {
+            self.tidy_links(&fleet).await;
+            let is_eldest = self.is_eldest();
+            for &id in fleet.hosts.keys().filter(|_| is_eldest) {
                 let (control, turns) = (self.clone(), turns.clone());
                 let check = async move {
                     let _turn = turns.acquire().await;
@@ -167,8 +177,11 @@ impl Control {
         let Ok(health) = health.await else { return Ok(()) };
         if health.is_ok() {
             self.survey_host(&host).await;
+        } else {
+            self.metrics.count_error(Driver::Lxd);
         }
-        if health.is_err() == was_offline {
+        // A replica that was frozen in mid-check would take the silence for the host's.
+        if health.is_err() == was_offline || (self.serving.is_some() && !self.is_eldest()) {
             return Ok(());
         }
         self.set_offline(&host, health.err().map(|error| error.to_string())).await
@@ -193,6 +206,7 @@ impl Control {
     pub(super) async fn survey_host(&self, host: &Reached) {
         let survey = async {
             let _turn = host.link.surveying.lock().await;
+            let began = self.store.moment().await?;
             let (known, now) = (self.store.instances(Instances::On(host.id)).await?, Timestamp::now());
             let reserved: Vec<_> = known
                 .iter()
@@ -213,7 +227,17 @@ impl Control {
                 self.note_of_host(host, |host| host.foreign_projects = others).await?;
             }
             let (found, gone) = inventory.differences(host.id, &known, now);
-            self.record_instances(&found, &gone).await
+            if found.is_empty() && gone.is_empty() {
+                return Ok(());
+            }
+            let mut write = self.store.begin().await?;
+            // Another replica may have stored a later reading in the meantime.
+            if let Some(began) = began
+                && !write.is_latest_survey(host.id, began).await?
+            {
+                return Ok(());
+            }
+            record(write, &found, &gone).await
         };
         if let Err(error) = survey.await {
             tracing::debug!(host = host.name(), "cannot list its instances: {error}");
@@ -224,13 +248,16 @@ impl Control {
         if found.is_empty() && gone.is_empty() {
             return Ok(());
         }
-        let mut write = self.store.begin().await?;
-        for entry in found {
-            write.put_instance(entry).await?;
-        }
-        for entry in gone {
-            write.drop_instance(entry).await?;
-        }
-        Ok(write.commit().await?)
+        record(self.store.begin().await?, found, gone).await
     }
+}
+
+async fn record(mut write: Write<'_>, found: &[Entry], gone: &[Entry]) -> Result<(), Error> {
+    for entry in found {
+        write.put_instance(entry).await?;
+    }
+    for entry in gone {
+        write.drop_instance(entry).await?;
+    }
+    Ok(write.commit().await?)
 }

@@ -221,7 +221,7 @@ impl Control {
             .send(method, &instance.path(under), body)
             .await
             .map_err(|error| instance.host.error(error))?;
-        Ok(self.follow(instance.host, scope, operation, None))
+        Ok(self.follow(instance.host, scope, operation, None).await)
     }
 
     /// Reads what `lxc launch` looks up beforehand (an image, pool, network or profile) from the first

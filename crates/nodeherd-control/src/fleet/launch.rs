@@ -102,7 +102,7 @@ impl Control {
         let entry = self.confirm(scope, entry).await?;
         let path = host.client().aimed(Path::new(&["instances"]).with("project", &scope.name));
         match host.client().send(Method::POST, &path, &body).await {
-            Ok(operation) => Ok(self.follow(host, scope, operation, Some(entry))),
+            Ok(operation) => Ok(self.follow(host, scope, operation, Some(entry)).await),
             Err(error) => {
                 // With no answer the host may be at work. The reservation stays until a survey knows.
                 if matches!(error, lxd::Error::Refused(..)) {

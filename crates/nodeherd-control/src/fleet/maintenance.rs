@@ -119,7 +119,8 @@ impl Control {
         }
         let is_last =
             !fleet.hosts.values().any(|other| other.endpoint.fingerprint == host.endpoint.fingerprint);
-        if is_last && let Err(error) = self.dial(&host.endpoint).await?.withdraw(self.identity().await?).await
+        if is_last
+            && let Err(error) = self.dial(&host.endpoint).await?.withdraw(&self.identity().await?).await
         {
             tracing::warn!(host = name, "it still trusts nodeherd's certificate: {error}");
         }

@@ -12,6 +12,7 @@ mod maintenance;
 mod operations;
 mod prepare;
 mod provider;
+mod sharing;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -38,14 +39,17 @@ const IDENTITY: &str = "lxd_client_identity";
 /// What this process keeps about hosts.
 #[derive(Default)]
 pub(crate) struct Hosts {
-    identity: tokio::sync::OnceCell<ClientIdentity>,
+    identity: Mutex<Option<ClientIdentity>>,
     links: Mutex<HashMap<Id, Arc<Link>>>,
     operations: operations::Registry,
+    sharing: sharing::Sharing,
 }
 
 /// The way to one host.
 struct Link {
     client: lxd::Host,
+    /// Where the client leads. A restore can give the host's id to another.
+    endpoint: Endpoint,
     /// Held while its instances are read and stored, so that an older reading never follows a newer.
     surveying: tokio::sync::Mutex<()>,
     /// Held while a project is put in place on it.
@@ -127,17 +131,31 @@ impl Control {
     }
 
     /// The certificate by which hosts know this installation. It is made at first need.
-    async fn identity(&self) -> Result<&ClientIdentity, Error> {
-        let load = async || {
-            let new = ClientIdentity::generate()
-                .map_err(|error| Error::Unavailable(format!("cannot make a certificate: {error}")))?;
-            Ok(ClientIdentity(Secret::new(&self.store.setting_or(IDENTITY, new.0.expose().into()).await?)))
-        };
-        self.hosts.identity.get_or_try_init(load).await
+    async fn identity(&self) -> Result<ClientIdentity, Error> {
+        if let Some(known) = lock(&self.hosts.identity).clone() {
+            return Ok(known);
+        }
+        let new = ClientIdentity::generate()
+            .map_err(|error| Error::Unavailable(format!("cannot make a certificate: {error}")))?;
+        let stored =
+            ClientIdentity(Secret::new(&self.store.setting_or(IDENTITY, new.0.expose().into()).await?));
+        Ok(lock(&self.hosts.identity).insert(stored).clone())
+    }
+
+    /// Drops the ways to hosts that another process has made useless, by removing them or by replacing
+    /// the certificate.
+    async fn tidy_links(&self, fleet: &Fleet) {
+        lock(&self.hosts.links).retain(|id, _| fleet.hosts.contains_key(id));
+        let Some(known) = lock(&self.hosts.identity).clone() else { return };
+        if self.store.setting(IDENTITY).await.is_ok_and(|stored| stored.as_deref() != Some(known.0.expose()))
+        {
+            *lock(&self.hosts.identity) = None;
+            lock(&self.hosts.links).clear();
+        }
     }
 
     async fn dial(&self, endpoint: &Endpoint) -> Result<lxd::Host, Error> {
-        lxd::Host::new(endpoint, self.identity().await?)
+        lxd::Host::new(endpoint, &self.identity().await?)
             .map_err(|error| Error::Unavailable(error.to_string()))
     }
 
@@ -147,11 +165,16 @@ impl Control {
             .get(&id)
             .ok_or_else(|| Error::refused(Kind::Missing, "the host has been removed"))?
             .clone();
-        if let Some(link) = lock(&self.hosts.links).get(&id).cloned() {
+        let is_current = |link: &Arc<Link>| link.endpoint == host.endpoint;
+        if let Some(link) = lock(&self.hosts.links).get(&id).cloned().filter(is_current) {
             return Ok(Reached { id, host, link });
         }
+        let (client, endpoint) = (self.dial(&host.endpoint).await?, host.endpoint.clone());
         let (surveying, preparing) = Default::default();
-        let link = Arc::new(Link { client: self.dial(&host.endpoint).await?, surveying, preparing });
-        Ok(Reached { id, host, link: lock(&self.hosts.links).entry(id).or_insert(link).clone() })
+        let mut links = lock(&self.hosts.links);
+        let link = links.remove(&id).filter(is_current);
+        let link = link.unwrap_or_else(|| Arc::new(Link { client, endpoint, surveying, preparing }));
+        links.insert(id, link.clone());
+        Ok(Reached { id, host, link })
     }
 }

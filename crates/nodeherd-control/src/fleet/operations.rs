@@ -3,17 +3,19 @@
 //! Each is followed from here and shown to callers only as last seen, so that none hears of its end
 //! before the index of instances has.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use http::Method;
 use nodeherd_core::fleet::instance::Entry;
 use nodeherd_core::fleet::missing;
 use nodeherd_drivers::lxd;
+use nodeherd_store::replicas::SharedOperation;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 
-use super::{Reached, Scope};
+use super::{Reached, Scope, sharing};
 use crate::{Control, Error, lock};
 
 /// How long an operation can still be read after its end.
@@ -29,7 +31,7 @@ pub struct Operation {
     /// Its project.
     pub project: String,
     /// Whether a tenant started it. The streams of an admin's exec are not the tenants' to join.
-    by_tenant: bool,
+    pub(super) by_tenant: bool,
     /// What LXD says of it.
     pub body: Arc<Value>,
 }
@@ -69,9 +71,29 @@ impl Default for Registry {
     }
 }
 
+impl Registry {
+    pub fn has(&self, id: &str) -> bool {
+        lock(&self.running).contains_key(id)
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        self.events.receiver_count() > 0
+    }
+}
+
+/// How this process came by an operation.
+pub(super) struct Origin {
+    /// What other replicas are told of it.
+    pub shared: SharedOperation,
+    /// What is freed if it fails.
+    pub reservation: Option<Entry>,
+    /// Whether this process started it.
+    pub is_own: bool,
+}
+
 impl Control {
     /// Follows an operation to its end. If it was to fill a `reservation` and fails, that is freed.
-    pub(super) fn follow(
+    pub(super) async fn follow(
         self: &Arc<Self>,
         host: Reached,
         scope: &Scope,
@@ -84,64 +106,110 @@ impl Control {
             project: scope.name.clone(),
             by_tenant: scope.is_tenant(),
         };
+        let shared = sharing::start(&operation, reservation.as_ref());
+        self.track(operation.clone(), Origin { shared: shared.clone(), reservation, is_own: true });
+        // Before the answer, since the caller's next request may go to another replica.
+        self.share(&shared).await;
+        operation
+    }
+
+    /// Makes an operation known here, unless it is already, and sees it through.
+    pub(super) fn track(self: &Arc<Self>, operation: Operation, origin: Origin) {
         let (latest, receiver) = watch::channel(operation.clone());
-        lock(&self.hosts.operations.running).insert(operation.id().into(), receiver);
+        match lock(&self.hosts.operations.running).entry(operation.id().into()) {
+            hash_map::Entry::Occupied(_) => return,
+            hash_map::Entry::Vacant(place) => place.insert(receiver),
+        };
         self.hosts.operations.events.send(operation.clone()).ok();
-        let (control, first) = (self.clone(), operation.clone());
+        let (control, id) = (self.clone(), operation.id().to_owned());
+        let tell = move |control: &Self, operation: &Operation| {
+            latest.send_replace(operation.clone());
+            control.hosts.operations.events.send(operation.clone()).ok();
+        };
+        // At once, so that whoever asked for it is not shown a start that is long past.
+        if let Some(body) = sharing::outcome(&origin.shared) {
+            tell(self, &Operation { body, ..operation.clone() });
+        }
         tokio::spawn(async move {
-            let id = first.id().to_owned();
             let work = async {
-                control.see_through(first, &latest, reservation).await;
+                if origin.shared.outcome.is_none() {
+                    control.see_through(operation, origin, |operation| tell(&control, operation)).await;
+                }
                 tokio::time::sleep(LINGER).await;
             };
             control.stop.run_until_cancelled(work).await;
             lock(&control.hosts.operations.running).remove(&id);
         });
-        operation
     }
 
-    async fn see_through(
-        &self,
-        mut operation: Operation,
-        latest: &watch::Sender<Operation>,
-        reservation: Option<Entry>,
-    ) {
+    async fn see_through(&self, mut operation: Operation, origin: Origin, tell: impl Fn(&Operation)) {
         let (host, mut failures) = (operation.host.clone(), 0);
+        // A replica that cannot reach the host must not tell the others that the operation is lost.
+        let mut is_witness = true;
         while !operation.has_ended() {
             let body = match host.client().await_operation(&operation.project, operation.id()).await {
                 Ok(body) => {
                     failures = 0;
-                    host.stamp(body)
-                }
-                Err(lxd::Error::Unreachable(_)) if failures < PATIENCE => {
-                    failures += 1;
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                    continue;
+                    Arc::new(host.stamp(body))
                 }
                 Err(error) => {
                     failures += 1;
-                    lost(&operation.body, &format!("how it ended is unknown: {}", host.error(error)))
+                    let is_silent = matches!(error, lxd::Error::Unreachable(_));
+                    if let Some(body) = self.shared_outcome(operation.id()).await {
+                        body
+                    } else if is_silent
+                        && (failures <= PATIENCE || (!origin.is_own && self.is_online(&host).await))
+                    {
+                        tokio::time::sleep(Duration::from_secs(1)).await;
+                        continue;
+                    } else {
+                        is_witness = origin.is_own || !is_silent;
+                        lost(&operation.body, &format!("how it ended is unknown: {}", host.error(error)))
+                            .into()
+                    }
                 }
             };
-            if body == *operation.body {
+            if body == operation.body {
                 continue;
             }
-            operation.body = Arc::new(body);
+            operation.body = body;
             if operation.has_ended() && operation.body["class"] == "task" {
                 self.survey_host(&host).await;
                 // One that the survey found is no longer a reservation, and so is not dropped.
-                let unfilled = reservation
-                    .as_slice()
+                let unfilled = origin
+                    .reservation
                     .iter()
                     .filter(|_| failures == 0 && operation.body["status_code"] != 200);
                 self.record_instances(&[], &unfilled.cloned().collect::<Vec<_>>()).await.ok();
             }
-            latest.send_replace(operation.clone());
-            self.hosts.operations.events.send(operation.clone()).ok();
+            tell(&operation);
+        }
+        if is_witness {
+            self.share(&sharing::end(origin.shared, &operation)).await;
         }
     }
 
+    /// Whether the last health check reached a host. Another replica may have made it, and will then hear
+    /// how an operation ends.
+    async fn is_online(&self, host: &Reached) -> bool {
+        self.store
+            .fleet()
+            .await
+            .is_ok_and(|fleet| fleet.hosts.get(&host.id).is_some_and(|it| it.offline.is_none()))
+    }
+
+    /// Has a host cancel an operation. It refuses unless the operation says `may_cancel`.
+    pub async fn cancel_operation(&self, scope: &Scope, operation: &Operation) -> Result<(), Error> {
+        if !operation.is_open_to(scope) {
+            return Err(Error::Forbidden("this credential cannot cancel that operation"));
+        }
+        let path = lxd::Path::new(&["operations", operation.id()]).with("project", &operation.project);
+        let cancelled = operation.host.client().send(Method::DELETE, &path, &Value::Null).await;
+        cancelled.map(drop).map_err(|error| operation.host.error(error))
+    }
+
     /// An operation of the caller's project, to be read now or waited on. An admin finds any.
+    /// It may not yet know of one that another replica has just started; [`Self::find_operation`] does.
     pub fn operation(&self, scope: &Scope, id: &str) -> Result<watch::Receiver<Operation>, Error> {
         let found = lock(&self.hosts.operations.running).get(id).cloned();
         found
@@ -160,7 +228,9 @@ impl Control {
 
     /// Each change to any operation from now on. The caller must pick out those of their project.
     pub fn operation_events(&self) -> broadcast::Receiver<Operation> {
-        self.hosts.operations.events.subscribe()
+        let events = self.hosts.operations.events.subscribe();
+        self.hosts.sharing.hurry();
+        events
     }
 }
 

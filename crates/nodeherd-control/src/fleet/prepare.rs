@@ -23,12 +23,19 @@ impl Control {
     pub(super) async fn prepare(&self, host: &Reached, name: &str, need: Need) -> Result<(), Error> {
         let _turn = host.link.preparing.lock().await;
         // Read only now, so that a slow request cannot write back restrictions that have since been tightened.
-        let fleet = self.store.fleet().await?;
-        let project = fleet.project(name)?;
-        match host.prepare(project, need).await {
-            // The members of an LXD cluster share their projects, so another may just have made this one.
-            Err(Error::Refused(_)) if need == Need::Launch => host.prepare(project, need).await,
-            outcome => outcome,
+        let mut project = self.store.fleet().await?.project(name)?.clone();
+        loop {
+            match host.prepare(&project, need).await {
+                // Another replica, or another member of an LXD cluster, may just have made this project.
+                Err(Error::Refused(_)) if need == Need::Launch => host.prepare(&project, need).await,
+                outcome => outcome,
+            }?;
+            // Other replicas do not wait their turn, so one may have written tighter ones just before us.
+            let latest = self.store.fleet().await?.project(name)?.clone();
+            if latest == project {
+                return Ok(());
+            }
+            project = latest;
         }
     }
 }

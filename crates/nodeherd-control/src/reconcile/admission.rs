@@ -16,11 +16,14 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 pub(super) async fn keep(control: Arc<Control>, client: Cluster, cluster_uuid: String) -> Fault {
     let (mut pause, mut said) = (FIRST_PAUSE, Vec::new());
     loop {
+        let bundle = || control.webhook().map(|webhook| webhook.ca_bundle);
+        let (mut roster, installed) = (control.watch_roster(), bundle());
         let warnings = install(&control, &client, &cluster_uuid).await;
         for warning in warnings.iter().filter(|warning| !said.contains(*warning)) {
             tracing::warn!("{warning}");
         }
-        tokio::time::sleep(if warnings.is_empty() { LONGEST_PAUSE } else { pause }).await;
+        let outdated = async { while bundle() == installed && roster.changed().await.is_ok() {} };
+        tokio::time::timeout(if warnings.is_empty() { LONGEST_PAUSE } else { pause }, outdated).await.ok();
         (pause, said) = (LONGEST_PAUSE.min(pause * 2), warnings);
     }
 }
@@ -37,9 +40,12 @@ async fn install(control: &Control, client: &Cluster, cluster_uuid: &str) -> Vec
     {
         return warnings;
     }
-    match &serving.webhook {
+    if !control.holds(cluster_uuid) {
+        return warnings;
+    }
+    match control.webhook() {
         Some(webhook) => {
-            if let Err(error) = client.install_webhook(webhook, cluster_uuid).await {
+            if let Err(error) = client.install_webhook(&webhook, cluster_uuid).await {
                 warnings
                     .push(format!("nodes register without the webhook, since it cannot be set up: {error}"));
             }

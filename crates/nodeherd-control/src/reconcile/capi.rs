@@ -158,6 +158,7 @@ impl Runner {
             match self.control.on_management((state, &write.place), &write.to_string(), send).await {
                 Ok(()) => tracing::info!("{write}"),
                 Err(failure) => {
+                    self.control.metrics.count_error(crate::metrics::Driver::Capi);
                     failure.mark(&mut status);
                     return status;
                 }

@@ -9,6 +9,7 @@ use nodeherd_core::machine::{Action, Machine, Outcome, Step, Template, drain, to
 use nodeherd_core::text::{digest, some_of};
 use nodeherd_drivers::kubernetes::{Cluster, Error};
 
+use super::write::evict;
 use crate::machines::Provider;
 use crate::{Control, ca_hashes, new_secret};
 
@@ -102,13 +103,7 @@ impl Errand {
         let pods = drain::in_the_way(node.readiness, self.client.pods_on(name).await?);
         let mut refusal = None;
         for pod in pods.iter().filter(|pod| evicts && !pod.is_terminating) {
-            match self.client.evict(pod).await {
-                // 429 is a disruption budget, and 500 two of them over one pod.
-                Err(Error::Status { code: 409 | 429 | 500, message }) => {
-                    refusal.get_or_insert(format!("pod {pod} cannot be evicted: {message}"));
-                }
-                evicted => evicted?,
-            }
+            refusal = refusal.or(evict(&self.client, pod).await?);
         }
         let names: Vec<_> = pods.iter().map(ToString::to_string).collect();
         let waiting =

@@ -4,15 +4,16 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use nodeherd_core::cluster::ClusterState;
-use nodeherd_core::lease::{Claimant, DURATION, Lease, RENEW, Step, VALID};
-use nodeherd_core::status::ClusterStatus;
-use nodeherd_drivers::kubernetes::{self, Cluster};
+use nodeherd_core::lease::{Claimant, Lease, RENEW, Step, VALID};
+use nodeherd_drivers::kubernetes::{self, Cluster, StoredLease};
 
+use super::machines::guarded;
+use super::standby::Vigil;
 use super::{Fault, Loop};
 use crate::lock;
+use crate::observe::Purpose;
 
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
+pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Until when writes may start.
@@ -25,61 +26,89 @@ impl Deadline {
     }
 }
 
+/// What a loop has seen of its Lease. It outlasts a session, so that a stumble does not put a take-over off.
+#[derive(Default)]
+pub(super) struct Sighting {
+    /// Its version, and when that was first seen.
+    version: Option<(Option<String>, Instant)>,
+    /// Whether it has named this installation.
+    was_ours: bool,
+    /// Whether the session has seen another replica renew it.
+    pub has_stood_by: bool,
+    /// When it was last handed over, unless another replica has been seen to take it.
+    pub offered_at: Option<Instant>,
+}
+
 impl Loop {
     /// Waits until the Lease is ours. Also says whether that took waiting for someone.
     pub(super) async fn acquire(&self, client: &Cluster) -> Result<(Deadline, bool), Fault> {
-        let claimant = &self.control.claimant;
-        let (mut seen, mut since, mut waited) = (None, Instant::now(), false);
+        let (claimant, first) = (&self.control.claimant, self.state().await?);
+        let (mut waited, mut vigil) = (false, Vigil::default());
         loop {
             let read = client.lease().await?;
-            if seen != read.resource_version {
-                (seen, since) = (read.resource_version.clone(), Instant::now());
+            // A wait can last for months, and a cluster that was removed meanwhile must not be claimed again.
+            if waited && (self.state().await?.kubeconfig != first.kubeconfig || client.is_expired()) {
+                return Err(Fault::Reconfigured);
             }
-            if let Some(why) = claimant.dispossession(&read.lease)
-                && !self.signals.take_over.load(Ordering::Relaxed)
-            {
-                return Err(Fault::Dispossessed(why));
-            }
-            let step =
-                claimant.step(&read.lease, since.elapsed(), self.signals.take_over.load(Ordering::Relaxed));
+            let take_over = self.signals.take_over.load(Ordering::Relaxed);
+            let age = self.look_at(&read, take_over)?;
+            let step = claimant.step(&read.lease, age, take_over);
             match &step {
                 Step::Refuse(refusal) => return Err(Fault::Refused(refusal.clone())),
+                Step::Hold(_) if !take_over && self.leaves_to_another(&read.lease, &mut vigil) => {
+                    tokio::time::sleep(LOOK_AGAIN * 2).await;
+                }
                 Step::Hold(lease) | Step::Dispossess(lease) => {
+                    if waited {
+                        self.control.reach(&first, Purpose::Write).await?;
+                    }
                     let sent = Instant::now();
                     match client.write_lease(&read, lease).await {
-                        Ok(_) if matches!(step, Step::Hold(_)) => {
-                            // Once only, or two servers told to take over would do so by turns for ever.
-                            self.signals.take_over.store(false, Ordering::Relaxed);
-                            self.signals.is_turned_away.store(false, Ordering::Relaxed);
-                            return Ok((Deadline(Arc::new(Mutex::new(sent + VALID))), waited));
-                        }
+                        Ok(_) if matches!(step, Step::Hold(_)) => return Ok((self.hold(sent), waited)),
                         Err(error) if error.code() != Some(409) => return Err(error.into()),
                         _ => {}
                     }
                 }
-                Step::Wait(holder) => self.announce_wait(holder, waited).await?,
+                Step::Wait(holder) => self.wait_for(holder, age, &mut vigil).await?,
             }
             waited = true;
             tokio::time::sleep(LOOK_AGAIN).await;
         }
     }
 
-    async fn announce_wait(&self, holder: &str, is_repeat: bool) -> Result<(), Fault> {
-        let waiting = format!(
-            "waiting for {} to release the Lease kube-system/nodeherd, or leave it for {} s",
-            holder.escape_debug(),
-            DURATION.as_secs()
-        );
-        if is_repeat {
-            return self.state().await.map(drop);
+    /// Says for how long the Lease has been seen unchanged. It fails if the cluster was taken from us.
+    fn look_at(&self, read: &StoredLease, take_over: bool) -> Result<Duration, Fault> {
+        let (claimant, mut sighting) = (&self.control.claimant, lock(&self.sighting));
+        // The replica that held the Lease is not the only one to have lost the cluster.
+        let is_lost = sighting.was_ours && read.resource_version.is_some();
+        let holder = if is_lost { Some(claimant.identity.clone()) } else { read.lease.holder.clone() };
+        if let Some(why) =
+            claimant.dispossession(&Lease { holder, ..read.lease.clone() }).filter(|_| !take_over)
+        {
+            return Err(Fault::Dispossessed(why));
         }
-        tracing::info!("{waiting}");
-        self.report(|state: &ClusterState| ClusterStatus {
-            waiting: Some(waiting),
-            error: None,
-            ..ClusterStatus::clone(&state.status)
-        })
-        .await
+        if claimant.refusal(&read.lease).is_none() {
+            sighting.was_ours = claimant.server.is_some() && read.lease.installation.is_some();
+            self.signals.is_missed.store(false, Ordering::Relaxed);
+            self.signals.is_turned_away.fetch_and(!sighting.was_ours, Ordering::Relaxed);
+        }
+        sighting.version.take_if(|(version, _)| *version != read.resource_version);
+        Ok(sighting
+            .version
+            .get_or_insert_with(|| (read.resource_version.clone(), Instant::now()))
+            .1
+            .elapsed())
+    }
+
+    fn hold(&self, since: Instant) -> Deadline {
+        let deadline = Deadline(Arc::new(Mutex::new(since + VALID)));
+        // Once only, or two servers told to take over would do so by turns for ever.
+        self.signals.take_over.store(false, Ordering::Relaxed);
+        self.signals.is_turned_away.store(false, Ordering::Relaxed);
+        *lock(&self.signals.deadline) = Some(deadline.clone());
+        lock(&self.sighting).was_ours = self.control.claimant.server.is_some();
+        self.control.beat_soon();
+        deadline
     }
 
     /// Frees the Lease if it is ours, so that the next writer need not wait it out.
@@ -104,7 +133,9 @@ pub(super) async fn keep(client: Cluster, claimant: Claimant, deadline: Deadline
     loop {
         tokio::time::sleep(pause).await;
         let (sent, end) = (Instant::now(), *lock(&deadline.0));
-        match tokio::time::timeout_at(end.into(), renew(&client, &claimant)).await {
+        // A freeze can fall between the read and the write.
+        let renewal = async { guarded(deadline.clone(), renew(&client, &claimant)).await? };
+        match tokio::time::timeout_at(end.into(), renewal).await {
             Ok(Ok(())) => (*lock(&deadline.0), pause) = (sent + VALID, RENEW),
             Ok(Err(Fault::Cluster(error))) if error.is_transient() && Instant::now() + LOOK_AGAIN < end => {
                 pause = LOOK_AGAIN;

@@ -127,6 +127,9 @@ impl<'a> Machines<'a> {
             };
             match done {
                 Done::Listing(site, survey) => {
+                    if !survey.errors.is_empty() {
+                        self.own.control.metrics.count_error((&site).into());
+                    }
                     let schedule = self.schedules.entry(site.clone()).or_default();
                     (schedule.is_running, schedule.ended_at) = (false, Some(Instant::now()));
                     self.surveys.insert(site, survey);
@@ -156,6 +159,7 @@ impl<'a> Machines<'a> {
         let ended = std::mem::take(&mut self.ended);
         for (step, outcome, at) in &ended {
             if let Outcome::Refused(why) | Outcome::Failed(why) = outcome {
+                self.own.control.metrics.count_error(step.into());
                 tracing::warn!(machine = %step.machine.name, "{}: {why}", step.describe());
             }
             self.errands.end(step, outcome.clone(), *at);

@@ -10,7 +10,7 @@ use nodeherd_core::cluster::ClusterState;
 use nodeherd_core::node::Node;
 use nodeherd_core::plan::Desired;
 use nodeherd_core::status::ClusterStatus;
-use nodeherd_core::tracker::{Outcome, Tracker};
+use nodeherd_core::tracker::{Finding, Outcome, Tracker, Work};
 use nodeherd_drivers::kubernetes::{Cluster, Event, Watch};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -18,12 +18,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
 use super::capi::Capi;
-use super::lease::{self, Deadline};
+use super::lease;
 use super::machines::Machines;
-use super::write::{self, Done};
+use super::write::{Done, Writer};
 use super::{Fault, Loop, POLL, admission};
 use crate::lock;
 use crate::machines::merge_pools;
+use crate::metrics::{Driver, LoopGauges};
 use crate::observe::Purpose;
 
 /// Writes in flight. More gain nothing from an API server, and crowd out its other clients.
@@ -32,11 +33,14 @@ const IN_FLIGHT: usize = 16;
 const RELOAD_GAP: Duration = Duration::from_millis(100);
 /// How long a change in the Nodes waits to be reported. Most are put right sooner, and cost no write.
 const REPORT_DELAY: Duration = Duration::from_millis(200);
+/// A report counts every Node, so at a fixed pace the reports of a change would cost the square of their number.
+const REPORT_DELAY_PER_NODE: Duration = Duration::from_micros(200);
 
 struct Session<'a> {
     own: &'a Loop,
     client: Cluster,
-    deadline: Deadline,
+    writer: Writer,
+    gauges: LoopGauges<'a>,
     state: Arc<ClusterState>,
     tracker: Tracker,
     machines: Machines<'a>,
@@ -44,6 +48,8 @@ struct Session<'a> {
     tasks: JoinSet<Result<Done, Fault>>,
     reported: Option<ClusterStatus>,
     report_at: Option<Instant>,
+    /// When the status last failed to be stored, unless it has been since.
+    unreported_at: Option<Instant>,
     reloaded_at: Instant,
     reload_at: Instant,
 }
@@ -56,13 +62,28 @@ impl Loop {
         held: &mut Option<Cluster>,
         reached: &mut bool,
     ) -> Result<Infallible, Fault> {
+        let Err(fault) = self.hold_and_run(held, reached).await;
+        if matches!(fault, Fault::Cluster(_)) {
+            self.control.metrics.count_error(Driver::Kubernetes);
+        }
+        Err(fault)
+    }
+
+    async fn hold_and_run(
+        &self,
+        held: &mut Option<Cluster>,
+        reached: &mut bool,
+    ) -> Result<Infallible, Fault> {
         let control = &self.control;
         let first = self.state().await?;
         let client = control.reach(&first, Purpose::Write).await?;
-        // A chart's configuration is this server's alone, and Nodes register while a Lease is waited out.
-        let webhook = control.serving.as_ref().and_then(|serving| serving.webhook.as_ref());
-        if let Some(webhook) = webhook.filter(|webhook| webhook.foreign_configuration.is_some()) {
-            client.install_webhook(webhook, &self.uuid).await.ok();
+        // A chart's configuration is this installation's alone, and Nodes register while a Lease is waited out.
+        // A replica that has just woken knows only the certificates of those that were live before it froze.
+        let is_informed = !control.store.is_shared() || control.is_in_touch();
+        if let Some(webhook) =
+            control.webhook().filter(|it| it.foreign_configuration.is_some() && is_informed)
+        {
+            client.install_webhook(&webhook, &self.uuid).await.ok();
         }
         *held = Some(client.clone());
         let (deadline, waited) = self.acquire(&client).await.inspect_err(|fault| {
@@ -91,18 +112,21 @@ impl Loop {
         }
         let mut desired = Desired::new(&state);
         control.recall(&state, &mut desired, listing.nodes.iter()).await?;
-        let now = Instant::now();
+        let (mut tracker, now) = (Tracker::new(desired, listing.nodes, Timestamp::now()), Instant::now());
+        tracker.resume(&state.status);
         let session = Session {
             own: self,
             machines: Machines::new(self, client.clone(), deadline.clone()),
             capi: Capi::start(self, deadline.clone(), &mut background),
+            writer: Writer::new(client.clone(), deadline),
+            gauges: control.metrics.of_loop(&state),
             client,
-            deadline,
             state,
-            tracker: Tracker::new(desired, listing.nodes, Timestamp::now()),
+            tracker,
             tasks: JoinSet::new(),
             reported: None,
             report_at: Some(now),
+            unreported_at: None,
             reloaded_at: now,
             reload_at: now + POLL,
         };
@@ -129,14 +153,7 @@ impl Session<'_> {
     ) -> Result<Infallible, Fault> {
         self.tend_machines().await?;
         loop {
-            while self.tasks.len() < IN_FLIGHT
-                && let Some(job) = self.tracker.next(Timestamp::now())
-            {
-                self.tasks.spawn(write::write(self.client.clone(), self.deadline.clone(), job));
-            }
-            while let Some((node, key)) = self.tracker.next_inquiry() {
-                self.tasks.spawn(write::blame(self.client.clone(), node, key));
-            }
+            self.start_work();
             let generation = self.state.cluster.generation;
             let is_awaited = self
                 .reported
@@ -144,6 +161,7 @@ impl Session<'_> {
                 .is_none_or(|status| status.generation != generation || status.all.pending > 0);
             let is_done = self.tasks.is_empty() && self.tracker.is_idle();
             let report_at = self.report_at.map(|at| if is_awaited && is_done { Instant::now() } else { at });
+            let report_at = report_at.map(|at| self.unreported_at.map_or(at, |failed| at.max(failed + POLL)));
             let tick_in = self
                 .tracker
                 .next_tick()
@@ -168,8 +186,33 @@ impl Session<'_> {
         }
     }
 
+    fn start_work(&mut self) {
+        while self.tasks.len() < IN_FLIGHT
+            && let Some(work) = self.tracker.next_work(Timestamp::now())
+        {
+            match work {
+                Work::Write(job) => self.tasks.spawn(self.writer.clone().write(job)),
+                Work::Visit(visit) => self.tasks.spawn(self.writer.clone().visit(visit)),
+            };
+        }
+        while let Some((node, key)) = self.tracker.next_inquiry() {
+            self.tasks.spawn(self.writer.clone().blame(node, key));
+        }
+        while let Some(event) = self.tracker.next_event() {
+            // A Node that is out of step is logged as it is reported.
+            if event.reason != "OutOfStep" {
+                tracing::warn!(node = %event.node, "{}", event.message);
+            }
+            self.tasks.spawn(self.writer.clone().tell(event));
+        }
+        self.gauges.set_depth(self.tracker.depth() + self.tasks.len());
+    }
+
     fn report_soon(&mut self) {
-        self.report_at.get_or_insert_with(|| Instant::now() + REPORT_DELAY);
+        let nodes =
+            self.reported.as_ref().map_or(0, |status| status.all.nodes).try_into().unwrap_or(u32::MAX);
+        self.report_at
+            .get_or_insert_with(|| Instant::now() + REPORT_DELAY.max(REPORT_DELAY_PER_NODE * nodes));
     }
 
     async fn tend_machines(&mut self) -> Result<(), Fault> {
@@ -212,18 +255,30 @@ impl Session<'_> {
             Done::Write(job, outcome) => {
                 let node = &job.node.name;
                 match &outcome {
-                    Outcome::Written(_) => tracing::debug!(%node, "written"),
+                    Outcome::Written(_) => {
+                        self.gauges.count_write();
+                        tracing::debug!(%node, "written");
+                    }
                     Outcome::Outdated(latest) => self.recall(latest).await?,
-                    Outcome::Failed(_, reason) => tracing::debug!(%node, "{reason}"),
+                    Outcome::Failed(_, reason) => {
+                        self.own.control.metrics.count_error(Driver::Kubernetes);
+                        tracing::debug!(%node, "{reason}");
+                    }
                     Outcome::Gone => {}
                 }
                 self.tracker.finish(&job, outcome, Timestamp::now());
                 self.machines.nudge();
             }
+            Done::Visit(visit, finding) => {
+                if matches!(finding, Finding::Failed(..)) {
+                    self.own.control.metrics.count_error(Driver::Kubernetes);
+                }
+                self.tracker.finish_visit(&visit, finding, Timestamp::now());
+            }
             Done::Blame(node, key, Some(manager)) => {
                 self.tracker.blame(&node, key.as_ref(), &manager, Timestamp::now());
             }
-            Done::Blame(_, _, None) => {}
+            Done::Blame(_, _, None) | Done::Told => {}
         }
         self.report_soon();
         Ok(())
@@ -241,6 +296,7 @@ impl Session<'_> {
             let mut desired = Desired::new(&state);
             self.own.control.recall(&state, &mut desired, self.tracker.nodes()).await?;
             self.tracker.declare(desired, Timestamp::now());
+            self.gauges.begin_change();
             self.capi.wake();
             self.tend_machines().await?;
             self.reloaded_at = Instant::now();
@@ -262,13 +318,25 @@ impl Session<'_> {
         if self.reported.as_ref() == Some(&status) {
             return Ok(());
         }
+        match self.own.report(|_| status.clone()).await {
+            // On a full disk what is declared can still be read, so the Nodes can still be kept.
+            Err(fault @ Fault::Store(_)) if self.own.control.serving.is_some() => {
+                if self.unreported_at.replace(Instant::now()).is_none() {
+                    tracing::warn!("the cluster's status stands still: {fault}");
+                }
+                self.report_soon();
+                return Ok(());
+            }
+            stored => stored?,
+        }
+        self.unreported_at = None;
         let is_new = |failure: &&(String, String)| {
             self.reported.as_ref().is_none_or(|old| !old.all.failures.contains(failure))
         };
         for (node, reason) in status.all.failures.iter().filter(is_new) {
             tracing::warn!(%node, "out of step: {reason}");
         }
-        self.own.report(|_| status.clone()).await?;
+        self.gauges.note(&status);
         self.reported = Some(status);
         Ok(())
     }

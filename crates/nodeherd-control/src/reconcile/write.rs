@@ -1,8 +1,13 @@
-//! One guarded write to one Node. It has nothing left to choose.
+//! One guarded write to one Node, or one visit to its pods. It has nothing left to choose.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
 use nodeherd_core::keys::Key;
+use nodeherd_core::machine::drain::Pod;
 use nodeherd_core::node::Node;
-use nodeherd_core::tracker::{Failure, Job, Outcome};
+use nodeherd_core::tracker::{Event, Failure, Finding, Job, Outcome, Visit};
 use nodeherd_drivers::kubernetes::{Cluster, Error};
 
 use super::Fault;
@@ -11,34 +16,110 @@ use super::lease::Deadline;
 /// What a task beside the loop comes back with.
 pub(super) enum Done {
     Write(Box<Job>, Outcome),
+    Visit(Box<Visit>, Finding),
     /// A Node, a disputed key, and the field manager that last set it.
     Blame(String, Option<Key>, Option<String>),
+    Told,
 }
 
-pub(super) async fn write(client: Cluster, deadline: Deadline, job: Job) -> Result<Done, Fault> {
-    if !deadline.holds() {
-        return Err(Fault::LeaseLost);
+/// Writes to one cluster, while its Lease holds.
+#[derive(Clone)]
+pub(super) struct Writer {
+    client: Cluster,
+    deadline: Deadline,
+    /// Set once Events have been forbidden, which they may well be.
+    is_mute: Arc<AtomicBool>,
+}
+
+/// How a failed request is retried. An expired credential ends the session.
+fn judge(error: Error) -> Result<(Failure, String), Fault> {
+    let failure = match error.code() {
+        Some(401) => return Err(error.into()),
+        Some(429) => Failure::Throttled,
+        _ if error.is_transient() => Failure::Transient,
+        _ => Failure::Refused,
+    };
+    Ok((failure, error.to_string()))
+}
+
+/// Asks for a pod's eviction, and says why that is refused for now, if it is.
+pub(super) async fn evict(client: &Cluster, pod: &Pod) -> Result<Option<String>, Error> {
+    match client.evict(pod).await {
+        // A missing right is no matter of one pod.
+        Err(Error::Status { code: 403, message }) if message.contains("cannot create resource") => {
+            Err(Error::Status { code: 403, message })
+        }
+        // 429 is a disruption budget, and 500 two of them over one pod. The rest are admission's.
+        Err(Error::Status { code: 400 | 403 | 409 | 422 | 429 | 500, message }) => {
+            Ok(Some(format!("pod {pod} cannot be evicted: {message}")))
+        }
+        evicted => evicted.map(|()| None),
     }
-    let found = |outcome: fn(Node) -> Outcome| move |node: Option<Node>| node.map_or(Outcome::Gone, outcome);
-    let outcome = match client.patch_node(&job.node, &job.patch).await {
-        Err(error) if error.code() == Some(409) => {
-            client.node(&job.node.name).await.map(found(Outcome::Outdated))
-        }
-        written => written.map(found(Outcome::Written)),
-    };
-    let outcome = match outcome {
-        Ok(outcome) => outcome,
-        Err(error @ Error::Status { code: 401, .. }) => return Err(error.into()),
-        Err(error @ Error::Status { code: 429, .. }) => {
-            Outcome::Failed(Failure::Throttled, error.to_string())
-        }
-        Err(error) if error.is_transient() => Outcome::Failed(Failure::Transient, error.to_string()),
-        Err(error) => Outcome::Failed(Failure::Refused, error.to_string()),
-    };
-    Ok(Done::Write(Box::new(job), outcome))
 }
 
-pub(super) async fn blame(client: Cluster, node: String, key: Option<Key>) -> Result<Done, Fault> {
-    let manager = client.manager_of(&node, key.as_ref()).await.ok().flatten();
-    Ok(Done::Blame(node, key, manager))
+impl Writer {
+    pub fn new(client: Cluster, deadline: Deadline) -> Self {
+        Self { client, deadline, is_mute: Arc::default() }
+    }
+
+    fn check_lease(&self) -> Result<(), Fault> {
+        if self.deadline.holds() { Ok(()) } else { Err(Fault::LeaseLost) }
+    }
+
+    pub async fn write(self, job: Box<Job>) -> Result<Done, Fault> {
+        self.check_lease()?;
+        let found =
+            |outcome: fn(Node) -> Outcome| move |node: Option<Node>| node.map_or(Outcome::Gone, outcome);
+        let outcome = match self.client.patch_node(&job.node, &job.patch).await {
+            Err(error) if error.code() == Some(409) => {
+                self.client.node(&job.node.name).await.map(found(Outcome::Outdated))
+            }
+            written => written.map(found(Outcome::Written)),
+        };
+        let outcome =
+            outcome.or_else(|error| judge(error).map(|(failure, why)| Outcome::Failed(failure, why)))?;
+        // Here and not later, since a one-shot command ends with its last write.
+        if let (Outcome::Written(_), Some(event)) = (&outcome, &job.event) {
+            self.try_to_tell(event).await;
+        }
+        Ok(Done::Write(job, outcome))
+    }
+
+    pub async fn visit(self, visit: Box<Visit>) -> Result<Done, Fault> {
+        let failed = |error| judge(error).map(|(failure, why)| Finding::Failed(failure, why));
+        let pods = match self.client.pods_on(&visit.node.name).await {
+            Ok(pods) => visit.in_the_way(pods, Timestamp::now()),
+            Err(error) if error.code() == Some(403) => return Ok(Done::Visit(visit, Finding::Blind)),
+            Err(error) => return Ok(Done::Visit(visit, failed(error)?)),
+        };
+        let mut refusal = None;
+        for pod in pods.iter().filter(|pod| visit.evicts && !pod.is_terminating) {
+            self.check_lease()?;
+            match evict(&self.client, pod).await {
+                Ok(refused) => refusal = refusal.or(refused),
+                Err(error) => return Ok(Done::Visit(visit, failed(error)?)),
+            }
+        }
+        Ok(Done::Visit(visit, Finding::Pods { pods, refusal }))
+    }
+
+    pub async fn tell(self, event: Event) -> Result<Done, Fault> {
+        self.try_to_tell(&event).await;
+        Ok(Done::Told)
+    }
+
+    async fn try_to_tell(&self, event: &Event) {
+        if self.is_mute.load(Ordering::Relaxed) || !self.deadline.holds() {
+            return;
+        }
+        if let Err(error) = self.client.tell(event).await {
+            self.is_mute.fetch_or(error.code() == Some(403), Ordering::Relaxed);
+            tracing::debug!(node = %event.node, "cannot write an Event: {error}");
+        }
+    }
+
+    pub async fn blame(self, node: String, key: Option<Key>) -> Result<Done, Fault> {
+        let manager = self.client.manager_of(&node, key.as_ref()).await.ok().flatten();
+        Ok(Done::Blame(node, key, manager))
+    }
 }

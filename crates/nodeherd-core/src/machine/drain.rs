@@ -1,6 +1,9 @@
 //! Which pods a drain evicts and waits for.
 
+use jiff::Timestamp;
+
 use crate::node::Readiness;
+use crate::toleration::Toleration;
 
 /// A pod on a Node.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -17,6 +20,10 @@ pub struct Pod {
     pub has_ended: bool,
     /// Whether it is being deleted.
     pub is_terminating: bool,
+    /// When its grace period ends, if it is being deleted.
+    pub deadline: Option<Timestamp>,
+    /// Its tolerations.
+    pub tolerations: Vec<Toleration>,
 }
 
 impl std::fmt::Display for Pod {

@@ -72,6 +72,8 @@ impl<'a> World<'a> {
         let mut pass = Pass::default();
         for mut herd in self.herds(state, &sighted) {
             Self::pin_size(state, &mut herd);
+            let is_paused = state.cluster.paused.contains(&herd.name);
+            let spared = if is_paused { self.spare(&mut herd) } else { 0 };
             let mut decider = Decider { state, herd: &mut herd, now: self.now };
             let is_jammed = decider.review_drains();
             let mut obstacle = None;
@@ -97,13 +99,26 @@ impl<'a> World<'a> {
                 Aim::Empty => decider.dismiss_each(|_| Some(DELETED.into())),
                 Aim::Keep(..) | Aim::Release | Aim::Unknown => {}
             }
-            let due = self.due(&herd);
-            pass.pools.insert(herd.name.clone(), self.pool_status(state, &herd, &due, obstacle));
+            let mut due = self.due(&herd);
+            due.retain(|step| !(is_paused && matches!(step.action, Action::SetMetadata(_))));
+            let status = self.pool_status(state, &herd, &due, obstacle);
+            pass.pools.insert(herd.name.clone(), PoolStatus { outdated: status.outdated + spared, ..status });
             let room = STEPS.saturating_sub(herd.count(|view| self.errands.is_busy(&view.machine.name)));
             let ready = due.into_iter().filter(|step| self.can_start(step));
             pass.steps.extend(ready.take(room));
         }
         pass
+    }
+
+    /// Has a paused group treat its outdated machines as current, so that it still scales and heals, and
+    /// returns how many those are. An order to replace a machine or to drain a host still holds.
+    fn spare(&self, herd: &mut Herd<'_>) -> usize {
+        let is_ordered = |machine: &Machine| {
+            machine.order.is_some()
+                || matches!(machine.realm, Realm::Host(id) if self.fleet.hosts.get(&id).is_some_and(|it| it.draining))
+        };
+        let views = herd.views.iter_mut().filter(|view| !is_ordered(&view.machine));
+        views.filter_map(|view| view.outdated.take().filter(|_| view.stays())).count()
     }
 
     fn pin_size(state: &mut ClusterState, herd: &mut Herd<'_>) {

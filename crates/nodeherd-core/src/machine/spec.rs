@@ -204,6 +204,10 @@ impl Amount {
         matches!(self, Self::Count(0) | Self::Percent(0))
     }
 
+    fn at_least_one(self, size: impl FnOnce() -> usize, rounds_up: bool) -> usize {
+        self.of(if let Self::Percent(_) = self { size() } else { 0 }, rounds_up).max(1)
+    }
+
     fn of(self, size: usize, rounds_up: bool) -> usize {
         match self {
             Self::Count(count) => count as usize,
@@ -239,7 +243,7 @@ impl fmt::Display for Amount {
 
 serde_as_text!(Amount);
 
-/// How a group's machines are replaced.
+/// How a change reaches a group's Nodes and machines.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rollout {
@@ -253,6 +257,13 @@ pub struct Rollout {
     pub drain_timeout: Wait,
     /// Whether a machine whose drain has timed out is deleted with its pods.
     pub force_drain: bool,
+    /// How many Nodes are changed in place at a time. With none, all are.
+    // Approvals hash the stored form, so a field that is not set must not appear in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Amount>,
+    /// The pause between the end of one batch and the start of the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Wait>,
 }
 
 impl Default for Rollout {
@@ -263,6 +274,8 @@ impl Default for Rollout {
             max_unavailable: Amount::Count(0),
             drain_timeout: Wait::minutes(120),
             force_drain: false,
+            batch: None,
+            interval: None,
         }
     }
 }
@@ -275,6 +288,16 @@ impl Rollout {
             (0, 0) => (0, 1),
             budget => budget,
         }
+    }
+
+    /// How many Nodes make a batch. A share is rounded up, and only then is `size` asked.
+    pub fn batch_size(&self, size: impl FnOnce() -> usize) -> usize {
+        self.batch.map_or(usize::MAX, |batch| batch.at_least_one(size, true))
+    }
+
+    /// How many Nodes are drained at a time for a NoExecute taint.
+    pub fn drains_at_once(&self, size: impl FnOnce() -> usize) -> usize {
+        self.max_unavailable.at_least_one(size, false)
     }
 }
 

@@ -19,7 +19,7 @@ impl Desired {
         }
         let node = Node { owned: None, paused: false, created_at: now, ..sent.clone() };
         let (plan, mut patch) = (self.plan(&node, &[], now), Patch::default());
-        let group = self.groups.iter().find(|group| *group.owner.name() == plan.group);
+        let group = self.group(plan.group.as_str());
         let launch = group.and_then(|group| self.launches.get_key_value(group.revision.as_ref()?));
         let mut is_complete = plan.notes.iter().all(|note| note.severity() < Severity::Failure);
         for change in

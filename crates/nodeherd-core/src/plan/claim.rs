@@ -1,7 +1,7 @@
 //! Membership: the one group and the rules that hold a Node.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
@@ -185,12 +185,12 @@ impl Desired {
             return Claims { group: group.clone(), membership: Membership::Machine, all: Vec::new() };
         }
         let mut matching = self.groups_asked_for(node);
-        if let Some(join) =
-            node.labels.get(JOIN).filter(|join| !self.groups.iter().any(|g| g.label.as_str() == *join))
-        {
+        if let Some(join) = node.labels.get(JOIN).filter(|join| self.index.joined(join).is_empty()) {
             notes.push(Note::UnknownJoin(join.into()));
         }
-        let selecting = self.groups.iter().filter(|group| candidate.is_selected_by(group));
+        let selecting = self
+            .groups_at(self.index.selecting(candidate.labels))
+            .filter(|group| candidate.is_selected_by(group));
         matching.extend(selecting.map(|group| (group, Membership::Selector)));
 
         let claim = if node.is_control_plane() {
@@ -206,7 +206,9 @@ impl Desired {
             }));
             Some(candidate.claim(winner, membership))
         } else {
-            self.groups.iter().find_map(|group| candidate.leaving(group))
+            let recorded =
+                candidate.record.keys().filter_map(|owner| self.index.named(owner.name().as_str()));
+            self.groups_at(recorded.collect::<BTreeSet<_>>()).find_map(|group| candidate.leaving(group))
         };
         if let Some(claim) = claim {
             return Claims {
@@ -227,8 +229,7 @@ impl Desired {
         if let Some(owner) = candidate.record.keys().find(undeclared).filter(|_| !node.is_control_plane()) {
             return Claims { group: owner.name().clone(), membership: Membership::Recorded, all: Vec::new() };
         }
-        let default = self.groups.iter().find(|group| group.owner.name().as_str() == name);
-        let all = default.map(|group| candidate.claim(group, membership)).into_iter().collect();
+        let all = self.group(name).map(|group| candidate.claim(group, membership)).into_iter().collect();
         Claims { group: Name::fixed(name), membership, all }
     }
 
@@ -239,15 +240,15 @@ impl Desired {
             return self.dissolving.get(node.labels.get(JOIN).filter(|_| !self.dissolving.is_empty())?);
         };
         let owner = Owner::Group(machine.group.clone());
-        (self.known.contains(&owner) && !self.groups.iter().any(|group| group.owner == owner))
+        (self.known.contains(&owner) && self.group(machine.group.as_str()).is_none())
             .then_some(&machine.group)
     }
 
     /// The group that made the Node, those that name it, then the one that it asks to join.
-    fn groups_asked_for(&self, node: &Node) -> Vec<(&Source, Membership)> {
+    pub(super) fn groups_asked_for(&self, node: &Node) -> Vec<(&Source, Membership)> {
         let join = node.labels.get(JOIN).filter(|join| *join != DEFAULT_MASTER);
-        let named = self.groups.iter().filter(|group| group.names(&node.name));
-        let joined = self.groups.iter().filter(|group| Some(group.label.as_str()) == join);
+        let named = self.groups_at(self.index.naming(&node.name));
+        let joined = self.groups_at(join.into_iter().flat_map(|join| self.index.joined(join)).copied());
         let made = |group: &&Source| {
             group
                 .maker
@@ -255,15 +256,18 @@ impl Desired {
                 .and_then(|maker| maker.namer.as_ref())
                 .is_some_and(|namer| namer.made(&node.name))
         };
-        (self.groups.iter().filter(made).map(|group| (group, Membership::Machine)))
-            .chain(named.map(|group| (group, Membership::Name)))
-            .chain(joined.map(|group| (group, Membership::Join)))
-            .collect()
+        (self
+            .groups_at(self.index.makers.iter().copied())
+            .filter(made)
+            .map(|group| (group, Membership::Machine)))
+        .chain(named.map(|group| (group, Membership::Name)))
+        .chain(joined.map(|group| (group, Membership::Join)))
+        .collect()
     }
 
     /// The Node's labels, with the selected ones that it is about to be given. Only a claim that
     /// does not rest on a selector can bring such a label, so one step ahead is the end state.
-    fn labels_to_select_on<'a>(&self, node: &'a Node) -> Cow<'a, NodeLabels> {
+    pub(super) fn labels_to_select_on<'a>(&self, node: &'a Node) -> Cow<'a, NodeLabels> {
         let is_worker = !node.is_control_plane();
         let group = self.groups_asked_for(node).into_iter().next().filter(|_| is_worker);
         let rules = self

@@ -97,6 +97,12 @@ impl Contention {
         self.disputes.retain(|dispute| now < dispute.until);
     }
 
+    /// Forgets first writes, once the Node is seen to carry them. Whatever follows is then a repair.
+    pub fn settle(&mut self) {
+        self.writes.retain(|write| write.is_rewrite);
+        self.writes.shrink_to_fit();
+    }
+
     /// The disputes in force.
     pub fn disputes(&self) -> &[Dispute] {
         &self.disputes

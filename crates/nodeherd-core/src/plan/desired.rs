@@ -4,7 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::cluster::{ClusterState, Life};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Pace;
+use super::index::Index;
+use crate::cluster::{ClusterState, Group, Life};
 use crate::keys::{Key, KeySet, REVISION};
 use crate::label::{LabelKey, LabelValue};
 use crate::launch::{self, Launches};
@@ -13,7 +18,7 @@ use crate::name::{Name, NodePattern, Owner};
 use crate::node::Node;
 use crate::release::Released;
 use crate::selector::Selector;
-use crate::spec::ClusterSpec;
+use crate::spec::{ClusterSpec, GroupSpec};
 use crate::text::digest;
 use crate::wait::Wait;
 
@@ -78,6 +83,7 @@ impl Source {
 pub struct Desired {
     /// In the order in which they claim: higher priority first, then by name.
     pub(super) groups: Vec<Source>,
+    pub(super) index: Index,
     pub(super) rules: Vec<Source>,
     /// Owners whose recorded keys are this store's to keep or shed.
     pub(super) known: BTreeSet<Owner>,
@@ -88,6 +94,29 @@ pub struct Desired {
     /// Deleted groups whose Nodes come by the join label and go with their machines, by that label.
     pub(super) dissolving: BTreeMap<String, Name>,
     pub(super) released: Released,
+    pub(super) paces: BTreeMap<Name, Pace>,
+    /// When a group or rule last changed.
+    pub(super) changed_at: Timestamp,
+}
+
+fn pace(state: &ClusterState, group: &Group) -> Pace {
+    let spec = group.in_force().unwrap_or(&group.spec);
+    let version = spec.rollout.batch.and_then(|_| {
+        let change = json!([group.life, GroupSpec { node_count: None, ..spec.clone() }]);
+        u64::from_str_radix(&digest(&change.to_string(), 12), 16).ok()
+    });
+    Pace {
+        rollout: spec.rollout.clone(),
+        is_paused: state.cluster.paused.contains(&group.name),
+        resumed_at: state.cluster.resumed_at,
+        version: version.unwrap_or(0),
+    }
+}
+
+fn changed_at(state: &ClusterState) -> Timestamp {
+    let groups = state.groups.values().map(|group| &group.history);
+    let all = groups.chain(state.rules.values().map(|rule| &rule.history));
+    all.map(|history| history.updated_at.unwrap_or(history.created_at)).max().unwrap_or(Timestamp::MAX)
 }
 
 impl Desired {
@@ -147,6 +176,7 @@ impl Desired {
             .collect();
         let (cluster, machines) = (state.cluster.spec.clone(), state.machines.clone());
         Self {
+            index: Index::new(&groups),
             groups,
             rules,
             known,
@@ -156,6 +186,8 @@ impl Desired {
             machines,
             dissolving,
             released: state.released(),
+            paces: state.groups.values().map(|group| (group.name.clone(), pace(state, group))).collect(),
+            changed_at: changed_at(state),
         }
     }
 
@@ -180,6 +212,16 @@ impl Desired {
     /// Adds the keys of an earlier revision.
     pub fn remember(&mut self, revision: String, keys: KeySet) {
         self.launches.insert(revision, keys);
+    }
+
+    /// The groups at these places of the index.
+    pub(super) fn groups_at(&self, places: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Source> {
+        places.into_iter().filter_map(|place| self.groups.get(place))
+    }
+
+    /// The group in force of this name.
+    pub(super) fn group(&self, name: &str) -> Option<&Source> {
+        self.groups.get(self.index.named(name)?)
     }
 
     /// Whether some selector reads this key.

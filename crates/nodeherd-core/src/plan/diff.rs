@@ -55,6 +55,8 @@ impl Desired {
         draft.shed_all_but(&wanted);
         draft.record(&claims);
         draft.lift_gate(&group, now);
+        // No end state has the hold, so one that a dead process left behind goes too.
+        draft.patch.set(node, &Key::draining(), None);
 
         let Draft { patch, mut changes, mut notes, rechecks, .. } = draft;
         let is_writable = !is_newer && self.dissolved_group(node).is_none();
@@ -72,7 +74,7 @@ impl Desired {
         }
         let rules = claims.all.iter().filter(|claim| matches!(claim.source.owner, Owner::Rule(_)));
         let rechecks = rechecks.into_iter().chain(disputes.iter().map(|dispute| dispute.until));
-        NodePlan {
+        let mut plan = NodePlan {
             rules: rules.map(|claim| claim.source.owner.name().clone()).collect(),
             group: claims.group,
             membership: claims.membership,
@@ -81,7 +83,9 @@ impl Desired {
             notes,
             patch,
             recheck_at: rechecks.filter(|time| now < *time && *time < Timestamp::MAX).min(),
-        }
+        };
+        self.note_pace(node, &mut plan, now);
+        plan
     }
 }
 

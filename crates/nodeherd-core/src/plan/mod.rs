@@ -11,7 +11,10 @@ mod claim;
 mod contention;
 mod desired;
 mod diff;
+pub mod explain;
+mod index;
 mod note;
+mod pace;
 mod release;
 mod summary;
 
@@ -21,6 +24,7 @@ pub use self::claim::Membership;
 pub use self::contention::{Contention, Dispute};
 pub use self::desired::Desired;
 pub use self::note::{Note, Severity};
+pub use self::pace::Pace;
 pub use self::summary::{SourceSummary, Summary};
 use crate::keys::Key;
 use crate::name::{Name, Owner};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Dispute;
 use crate::keys::{JOIN, Key, OWNED, PAUSED};
-use crate::name::Owner;
+use crate::name::{Name, Owner};
 use crate::text::quoted;
 
 /// How much a note matters.
@@ -63,6 +63,10 @@ pub enum Note {
     Leaving(Owner, Timestamp),
     /// The gate stays until the cluster's `gate_until` matches.
     Gated,
+    /// The change waits, since this group is paused.
+    GroupPaused(Name),
+    /// The change comes in this group's batches, of the size and spacing given.
+    Paced(Name, String),
 }
 
 impl Note {
@@ -71,7 +75,9 @@ impl Note {
         match self {
             Self::Conflict { .. } => Severity::Error,
             Self::Disputed(_) | Self::NewerRecord(_) => Severity::Failure,
-            Self::Leaving(..) | Self::Gated | Self::ControlPlane(Owner::Rule(_)) => Severity::Info,
+            Self::Leaving(..) | Self::Gated | Self::Paced(..) | Self::ControlPlane(Owner::Rule(_)) => {
+                Severity::Info
+            }
             _ => Severity::Warning,
         }
     }
@@ -144,6 +150,12 @@ impl fmt::Display for Note {
             }
             Self::Leaving(owner, until) => {
                 write!(f, "no longer matches {owner}, and keeps its keys until {until:.0}")
+            }
+            Self::GroupPaused(group) => {
+                write!(f, "waits, since group {group} is paused; `nodeherd nodegroup resume` goes on")
+            }
+            Self::Paced(group, batches) => {
+                write!(f, "group {group} changes its nodes in batches of {batches}")
             }
             Self::Gated => f.write_str("keeps the gate taint until it matches the cluster's gateUntil"),
         }

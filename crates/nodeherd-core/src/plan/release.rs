@@ -43,6 +43,7 @@ impl Desired {
         }
 
         let mut patch = Patch { owned: owned::write(&after), ..Patch::default() };
+        patch.set(node, &Key::draining(), None);
         if released.cluster || before.keys().any(|owner| matches!(owner, Owner::Group(_)) && is_whole(owner))
         {
             patch.set(node, &Key::gate(), None);

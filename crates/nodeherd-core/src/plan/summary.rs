@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{Change, Desired, Note};
+use crate::impact::Impact;
 use crate::keys::NODEGROUP;
 use crate::name::Owner;
 use crate::node::Node;
@@ -34,6 +35,8 @@ pub struct Summary {
     pub notes: BTreeMap<Note, Vec<String>>,
     /// The changes that a server makes from its files only if they approve them.
     pub holds: Vec<Hold>,
+    /// What it does to pods. None if that was not asked, or no Node changes in a way that a pod can tell.
+    pub impact: Option<Impact>,
 }
 
 impl Summary {

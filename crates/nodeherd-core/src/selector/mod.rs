@@ -66,7 +66,8 @@ impl Requirement {
         Ok(Self { key: key.parse()?, test })
     }
 
-    fn holds(&self, labels: &NodeLabels) -> bool {
+    /// Whether these labels meet it.
+    pub fn holds(&self, labels: &NodeLabels) -> bool {
         let value = labels.get(self.key.as_str());
         let number = || value.and_then(|value| value.parse::<i64>().ok());
         match &self.test {
@@ -115,6 +116,11 @@ impl Selector {
     /// Whether a Node with these labels matches.
     pub fn matches(&self, labels: &NodeLabels) -> bool {
         self.0.iter().all(|requirement| requirement.holds(labels))
+    }
+
+    /// What must hold.
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.0.iter()
     }
 
     /// The labels that the selector reads.

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{APPROVE, Declarations};
+use crate::impact::{Census, Scene};
 use crate::input::Proposal;
-use crate::keys::{Key, NODEGROUP};
+use crate::keys::{Key, NODEGROUP, Policy};
 use crate::machine::{Fate, Forecast};
 use crate::name::{Name, Owner};
 use crate::node::Node;
@@ -32,6 +33,8 @@ pub enum Hazard {
     Deletes(usize),
     /// Machines are deleted, and others take their place.
     Rolls,
+    /// These workloads are left with no Node that fits them.
+    Strands(Vec<String>),
 }
 
 impl Hazard {
@@ -39,7 +42,9 @@ impl Hazard {
         if change.evicts() {
             return Some(Self::Evicts(change.key.clone(), change.to.clone()?));
         }
-        let is_taint = matches!(change.key, Key::Taint(..)) && change.key != Key::gate();
+        // The gate and the hold of a drain are nodeherd's own, and passing.
+        let is_taint =
+            matches!(change.key, Key::Taint(..)) && !matches!(change.key.policy(), Policy::Refused(_));
         (is_taint && change.action == Action::Remove).then(|| Self::Untaints(change.key.clone()))
     }
 
@@ -51,6 +56,8 @@ impl Hazard {
             Self::Replaces(old) => ("rename", old.to_string()),
             Self::Deletes(machines) => ("delete", machines.to_string()),
             Self::Rolls => ("replace", String::new()),
+            // Workloads come and go during a review, so they are no part of it.
+            Self::Strands(_) => ("strand", String::new()),
         }
     }
 }
@@ -83,7 +90,7 @@ impl Hold {
             if self.nodes.is_empty() { nodes } else { format!("{nodes} ({})", some_of(&self.nodes, 3)) };
         let what = self.hazard.identity().1;
         let gone = if self.is_declared { "" } else { " is not in the files, which" };
-        match self.hazard {
+        match &self.hazard {
             Hazard::Evicts(..) => format!("{owner}{gone} adds taint {what} to {nodes}, and so evicts pods"),
             Hazard::Untaints(_) => {
                 format!("{owner}{gone} takes taint {what} off {nodes}, more than half of a group")
@@ -93,6 +100,11 @@ impl Hold {
             ),
             Hazard::Deletes(_) => format!("{owner}{gone} deletes the machines of {nodes}"),
             Hazard::Rolls => format!("{owner} deletes the machines of {nodes}, and makes others"),
+            Hazard::Strands(workloads) => format!(
+                "{owner}{gone} leaves {} with no node to run on: {}",
+                count(workloads.len(), "workload"),
+                some_of(workloads, 3)
+            ),
         }
     }
 }
@@ -134,11 +146,45 @@ impl Proposal {
         });
         found.extend(self.renames(nodes, now));
         found.extend(machine_hazards(losses));
+        self.held(found, in_force)
+    }
+
+    /// The holds for the workloads that this proposal strands. `scene` is its [`Scene::from_stored`].
+    pub fn strand_holds(&self, scene: &Scene, census: &Census, in_force: Option<&str>) -> Vec<Hold> {
+        let mut workloads: BTreeMap<Owner, Vec<String>> = BTreeMap::new();
+        for stranded in scene.stranded(census) {
+            for owner in stranded.reasons.into_iter().map(|it| it.owner).collect::<BTreeSet<_>>() {
+                workloads.entry(owner).or_default().push(stranded.workload.to_string());
+            }
+        }
+        let found = workloads.into_iter().map(|(owner, workloads)| {
+            // All that the owner changes, since the groups are in the code and pods must not be.
+            let (nodes, reached) = scene.reach(&owner);
+            // A plan with no store cannot tell that a rule changes a group which has no Nodes.
+            let named = self.declarations.objects.get(&owner).and_then(|it| it.groups.clone());
+            let groups = named.unwrap_or(reached);
+            ((owner, Hazard::Strands(workloads)), Reach { nodes, unnamed: 0, groups })
+        });
+        self.held(found.collect(), in_force)
+    }
+
+    /// Whether [`Self::strand_holds`] could find any, whatever the pods are.
+    pub fn can_hold_strands(&self, scene: &Scene, in_force: Option<&str>) -> bool {
+        let is_dropped = |owner: Owner| !self.declarations.objects.contains_key(&owner);
+        scene.matters() && (!self.is_restart(in_force) || scene.owners().any(is_dropped))
+    }
+
+    /// Whether these declarations are in force already, and only the store is new.
+    fn is_restart(&self, in_force: Option<&str>) -> bool {
+        self.before.is_none() && in_force == Some(&self.declarations.digest())
+    }
+
+    fn held(&self, found: Found, in_force: Option<&str>) -> Vec<Hold> {
         let mut holds: Vec<_> = found
             .into_iter()
             .map(|((owner, hazard), reach)| self.declarations.hold(owner, hazard, reach))
             .collect();
-        if self.before.is_none() && in_force == Some(&self.declarations.digest()) {
+        if self.is_restart(in_force) {
             holds.retain(|hold| !hold.is_declared);
         }
         holds
@@ -270,12 +316,17 @@ impl Declarations {
                 && matches!(other, Owner::Group(name) if reach.groups.contains(name.label_value().as_str()))
         });
         let related: Vec<_> = related.map(|(group, object)| (group, &object.digest)).collect();
-        let (word, detail) = hazard.identity();
+        let (word, mut detail) = hazard.identity();
+        // A default group outlives its declaration, so a code for its name alone would never expire.
+        let is_implied = own.is_none() && matches!(&owner, Owner::Group(name) if name.is_default_group());
+        if is_implied && matches!(hazard, Hazard::Strands(_)) {
+            detail = self.digest();
+        }
         // A group's machines take their image and their join from the cluster, unless it names its own.
         let cluster = self.cluster.as_ref().filter(|_| hazard == Hazard::Rolls);
         let facts = json!([owner, detail, own.map(|own| &own.digest), related, cluster]);
         let approval = format!("{word}-{}", digest(&facts.to_string(), 12));
-        let is_approved = own.map_or(&self.all_approvals, |own| &own.approvals).contains(&approval);
+        let is_approved = self.approves(&owner, &approval);
         Hold {
             owner,
             hazard,

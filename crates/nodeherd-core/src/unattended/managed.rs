@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Declarations;
+use super::{Declarations, Hazard};
 use crate::cluster::{ClusterState, Life};
-use crate::fleet::{Fleet, FleetObject};
+use crate::fleet::{Fleet, FleetObject, Host};
 use crate::name::Owner;
+use crate::plan::Summary;
 use crate::problem::{Kind, Problem};
 
 const REMEDY: &str = "is managed by the files of `serve -f`; change it there, or take it out of them first";
@@ -109,6 +110,19 @@ impl ClusterState {
 }
 
 impl Fleet {
+    /// Whether files have to wait with making the hosts `after`, for the sake of a cluster with this plan.
+    ///
+    /// A host that leaves a host group can roll machines, and once that is stored no plan would hold it.
+    pub fn waits_for(&self, after: &Self, plan: Option<&Summary>, makes_machines: bool) -> bool {
+        let Some(Summary { holds, .. }) = plan else {
+            let stays = |id, host: &Host| {
+                after.hosts.get(id).is_none_or(|it| host.groups.iter().all(|group| it.groups.contains(group)))
+            };
+            return makes_machines && !self.hosts.iter().all(|(id, host)| stays(id, host));
+        };
+        holds.iter().any(|hold| hold.hazard == Hazard::Rolls) && holds.iter().any(|hold| !hold.is_approved)
+    }
+
     /// Refuses a change to the host groups and projects of a server's files. Hosts may come and go,
     /// since a file cannot name one before it is enrolled.
     pub fn check_managed(&self, after: &Self, managed: &[FleetObject]) -> Result<(), Problem> {

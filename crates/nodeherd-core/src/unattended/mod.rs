@@ -7,6 +7,7 @@
 
 mod hold;
 mod managed;
+mod strandings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +15,7 @@ use serde_json::json;
 
 pub use self::hold::{Hazard, Hold};
 pub use self::managed::Managed;
+pub use self::strandings::Strandings;
 use crate::input::{Input, MemberInput};
 use crate::name::{Name, Owner};
 use crate::sparse::set_fields;
@@ -32,6 +34,8 @@ struct Declaration {
     digest: String,
     /// Whether groups decide which Nodes it reaches.
     rests_on_groups: bool,
+    /// For a rule, the labels of the groups that it names.
+    groups: Option<BTreeSet<String>>,
     approvals: Approvals,
 }
 
@@ -51,13 +55,18 @@ impl Declarations {
     /// Takes note of the `members` that `input` has for a cluster.
     pub(crate) fn new(input: &Input, cluster: &Name, members: &[&MemberInput]) -> Self {
         let objects = members.iter().map(|member| {
-            let (fields, rests_on_groups) = match &member.declared {
-                Declared::Group(_, spec) => (set_fields(&**spec, &GroupSpec::default()), true),
-                Declared::Rule(_, spec) => (set_fields(spec, &RuleSpec::default()), !spec.groups.is_empty()),
+            let (fields, groups) = match &member.declared {
+                Declared::Group(_, spec) => (set_fields(&**spec, &GroupSpec::default()), None),
+                Declared::Rule(_, spec) => {
+                    let groups: BTreeSet<_> =
+                        spec.groups.iter().map(|it| it.label_value().to_string()).collect();
+                    (set_fields(spec, &RuleSpec::default()), Some(groups))
+                }
             };
+            let rests_on_groups = groups.as_ref().is_none_or(|it| !it.is_empty());
             let approvals = input.approvals.get(&member.index).cloned().unwrap_or_default();
             let digest = digest(&json!(fields).to_string(), 32);
-            (member.declared.owner(), Declaration { digest, rests_on_groups, approvals })
+            (member.declared.owner(), Declaration { digest, rests_on_groups, groups, approvals })
         });
         Self {
             objects: objects.collect(),
@@ -67,6 +76,10 @@ impl Declarations {
             prunes: input.prune,
             all_approvals: input.approvals.values().flatten().cloned().collect(),
         }
+    }
+
+    fn approves(&self, owner: &Owner, code: &str) -> bool {
+        self.objects.get(owner).map_or(&self.all_approvals, |own| &own.approvals).contains(code)
     }
 
     /// A hash of it all, but for the approvals.

@@ -1,6 +1,7 @@
 //! Hosts, host groups, projects and placement.
 
 mod fixture;
+mod holds;
 mod inventory;
 mod placement;
 mod projects;

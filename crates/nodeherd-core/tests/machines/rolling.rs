@@ -282,3 +282,23 @@ fn a_roll_that_someone_elses_cordon_holds_up_says_so() {
     herd.settle();
     assert_eq!(herd.machines().len(), 2);
 }
+
+#[test]
+fn a_paused_group_stops_rolling_and_still_scales() {
+    let mut herd = Controller::settled(&json!({"node_count": 3}));
+    let old = herd.machines();
+    herd.change(&json!({"image_id": "two"}));
+    herd.run_until(|it| it.machines().intersection(&old).count() == 2);
+    herd.state.cluster.paused.insert(pool());
+    herd.run(600);
+    let kept = herd.machines();
+    assert_eq!((kept.len(), herd.status().pending), (3, 0));
+    assert_eq!(herd.status().outdated, kept.intersection(&old).count());
+    assert!(herd.status().outdated > 0);
+    herd.change(&json!({"node_count": 4}));
+    herd.run(600);
+    assert_eq!((herd.machines().len(), herd.machines().is_superset(&kept)), (4, true));
+    herd.state.cluster.paused.clear();
+    herd.settle();
+    assert!(herd.machines().is_disjoint(&old));
+}

@@ -2,11 +2,15 @@
 
 mod adopt;
 mod gate;
+mod gentle;
+mod history;
 mod holds;
 mod membership;
 mod ownership;
+mod pacing;
 mod properties;
 mod release;
+mod rig;
 mod tracker;
 mod validation;
 mod world;

@@ -134,3 +134,28 @@ fn a_kubelet_cannot_earn_a_restricted_label_by_joining_or_by_forging_its_record(
     world.settle(&mut forger);
     assert_eq!(keys(&forger), "a=1");
 }
+
+#[test]
+fn among_many_groups_the_winner_is_the_first_that_a_look_at_them_all_finds() {
+    let selectors = ["a=1", "a in (1,2),b=1", "a=2,b!=1", "b", "!a", "a=1,b in (2,3),c=1", "c>0", "b=3"];
+    let mut world = World::new();
+    for (index, selector) in selectors.iter().enumerate() {
+        world.group(&format!("g{index}"), json!({"selector": selector, "priority": index * 5 % 8}));
+    }
+    for number in 0..64 {
+        let value = |(key, shift): (&str, u32)| {
+            Some((number >> shift) % 4).filter(|it| *it > 0).map(|it| format!("{key}={it}"))
+        };
+        let labels: Vec<_> = [("a", 0), ("b", 2), ("c", 4)].into_iter().filter_map(value).collect();
+        let node = node("n", &labels.join(" "));
+        let matching = world
+            .state
+            .groups
+            .values()
+            .filter(|it| it.spec.selector.as_ref().is_some_and(|it| it.matches(&node.labels)));
+        let (count, winner) = (matching.clone().count(), matching.max_by_key(|it| it.spec.priority));
+        let plan = world.plan(&node);
+        assert_eq!(plan.group.as_str(), winner.map_or("default-worker", |it| it.name.as_str()), "{labels:?}");
+        assert_eq!(plan.notes.len(), count.saturating_sub(1), "{labels:?}");
+    }
+}

@@ -44,6 +44,20 @@ fn a_refused_node_is_reported_and_retried_while_the_rest_converge() {
 }
 
 #[test]
+fn every_refused_node_shows_as_failed_though_only_some_reasons_are_kept() {
+    let names: Vec<_> = (0..13).map(|index| format!("n{index:02}")).collect();
+    let (world, mut tracker) = tracking(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    for _ in 0..12 {
+        let job = tracker.next(world.now).unwrap();
+        tracker.finish(&job, Outcome::Failed(Failure::Refused, "no".into()), world.now);
+    }
+    let status = tracker.status(1);
+    assert_eq!((status.failure("n09"), status.failure("n12")), (Some("no"), None));
+    assert_eq!(Vec::from_iter(&status.other_failures), ["n10", "n11"]);
+    assert!(status.failure("n11").unwrap().contains("the first ten"));
+}
+
+#[test]
 fn a_late_event_causes_no_write_and_a_late_reply_revives_no_node() {
     let (world, mut tracker) = tracking(&["n", "o"]);
     write(&world, &mut tracker);

@@ -8,12 +8,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kube::config::{AuthInfo, Kubeconfig};
 use nodeherd_core::cluster::Secret;
+use nodeherd_core::doctor::Validity;
 use nodeherd_core::text::{quoted, some_of};
 use rustls::server::ParsedCertificate;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Error;
+use super::checks::certificates;
 
 const MAX_BYTES: u64 = 8 << 20;
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -125,6 +127,22 @@ pub fn ca_hashes(kubeconfig: &Secret) -> Vec<String> {
     config.and_then(|config| config.root_cert).into_iter().flatten().filter_map(hash).collect()
 }
 
+/// When the client certificates of a kubeconfig are valid, and when its certificate authorities are.
+pub fn validities(kubeconfig: &Secret) -> (Vec<Validity>, Vec<Validity>) {
+    let of = |data: &Option<String>, path: &Option<String>| {
+        let inline = data.as_ref().and_then(|data| BASE64_STANDARD.decode(data.trim()).ok());
+        let pem = inline.or_else(|| read_named(path.as_ref()?).ok()).unwrap_or_default();
+        certificates(&pem).into_iter().map(|(_, validity)| validity)
+    };
+    let config = current(kubeconfig).unwrap_or_default();
+    let users = config.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
+    let clusters = config.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    (
+        users.flat_map(|it| of(&it.client_certificate_data, &it.client_certificate)).collect(),
+        clusters.flat_map(|it| of(&it.certificate_authority_data, &it.certificate_authority)).collect(),
+    )
+}
+
 /// The kubeconfig with only the context that is used, so that what was described is what connects.
 fn current(kubeconfig: &Secret) -> Result<Kubeconfig, Error> {
     minify(parse(kubeconfig)?, None)
@@ -133,6 +151,12 @@ fn current(kubeconfig: &Secret) -> Result<Kubeconfig, Error> {
 /// The kubeconfig to connect with. `kube` reads a token file again as it rotates, but unlike kubectl
 /// does not trim it, so one with a line end is read here, and again on each new connection.
 pub(super) fn to_connect(kubeconfig: &Secret) -> Result<Kubeconfig, Error> {
+    if kubeconfig.expose().is_empty() {
+        return Err(Error::Config(
+            "its kubeconfig was lost with the key; give it again with `nodeherd cluster add` or `apply`"
+                .into(),
+        ));
+    }
     let mut config = current(kubeconfig)?;
     for user in config.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
         let bytes = user.token_file.as_deref().map(read_named).transpose()?.unwrap_or_default();
@@ -215,6 +239,11 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
 
 /// What went wrong, without the output of an exec plugin, which `kube` puts in its message.
 pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    // Its message has the whole URL, with any password.
+    if let Some(kube::Error::ProxyProtocolUnsupported { .. }) = error.downcast_ref() {
+        return "its proxy, from proxy-url or HTTPS_PROXY, must start with http://, https:// or socks5://"
+            .into();
+    }
     let mut chain = std::iter::successors(Some(error), |error| error.source());
     match chain.find_map(|error| error.downcast_ref::<kube::client::AuthError>()) {
         Some(kube::client::AuthError::AuthExecRun { out, .. }) => {

@@ -6,6 +6,7 @@ use nodeherd_core::cluster::Secret;
 use nodeherd_core::keys::CORDONED;
 use nodeherd_core::machine::drain::Pod;
 use nodeherd_core::node::Node;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -31,6 +32,8 @@ fn pod(object: &Value) -> Pod {
             || metadata["annotations"].get("kubernetes.io/config.mirror").is_some(),
         has_ended: matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed")),
         is_terminating: metadata.get("deletionTimestamp").is_some(),
+        deadline: metadata["deletionTimestamp"].as_str().and_then(|time| time.parse().ok()),
+        tolerations: Deserialize::deserialize(&object["spec"]["tolerations"]).unwrap_or_default(),
     }
 }
 

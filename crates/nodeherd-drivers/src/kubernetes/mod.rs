@@ -5,12 +5,15 @@
 
 mod admission;
 mod capi;
+pub mod checks;
+mod events;
 pub mod kubeconfig;
 mod lease;
 mod machines;
 mod nodes;
 mod survey;
 mod watch;
+pub mod workloads;
 
 use std::time::Duration;
 
@@ -69,8 +72,8 @@ fn remedy(code: u16, message: &str) -> &'static str {
                 || message.contains("\"pods")
                 || message.contains(" delete ")) =>
         {
-            "; grant that right to the kubeconfig's user. Groups that make machines also need watch and delete on nodes, \
-             list on pods, create on pods/eviction, and for kubeadm get, create and delete on secrets in kube-system"
+            "; grant that right to the kubeconfig's user. A drain needs list on pods and create on pods/eviction. Groups that \
+             make machines also need watch and delete on nodes, and for kubeadm get, create and delete on secrets in kube-system"
         }
         403 if message.contains(" cannot ") => {
             "; grant that right to the kubeconfig's user. In all, plan needs list on nodes; apply needs get, list and patch on \
@@ -104,6 +107,23 @@ fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 struct Status {
     code: u16,
     message: String,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(default)]
+    details: Value,
+}
+
+impl Refusal {
+    /// Only the cause of a refused eviction names the disruption budget.
+    fn whole_message(self) -> String {
+        let mut causes = self.details["causes"].as_array().into_iter().flatten();
+        let budget = causes.find(|cause| cause["reason"] == "DisruptionBudget");
+        budget.and_then(|cause| cause["message"].as_str()).map_or(self.status.message, Into::into)
+    }
 }
 
 /// A connection to one cluster. Cheap to clone.
@@ -223,7 +243,7 @@ impl Cluster {
         }
         let status = response.status();
         let message =
-            serde_json::from_slice::<Status>(&self.read(response).await?).map(|status| status.message);
+            serde_json::from_slice::<Refusal>(&self.read(response).await?).map(Refusal::whole_message);
         match message {
             Ok(message) => Err(Error::Status { code: status.as_u16(), message }),
             // A proxy's 404 must not pass for the API server's word that something is gone.

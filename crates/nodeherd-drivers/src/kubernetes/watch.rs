@@ -60,14 +60,19 @@ impl Watch {
     pub async fn next(&mut self) -> Result<Event, Error> {
         loop {
             let line = self.line().await?;
-            let unreadable = |error| self.cluster.unreachable(format!("its watch is unreadable: {error}"));
-            let Line { kind, object } =
-                serde_json::from_slice::<Line<NodeObject>>(&line).map_err(unreadable)?;
-            if kind == "ERROR" {
-                let Status { code, message } =
-                    serde_json::from_slice::<Line<Status>>(&line).map_err(unreadable)?.object;
-                return Err(Error::Status { code, message });
-            }
+            let Line { kind, object } = match serde_json::from_slice::<Line<NodeObject>>(&line) {
+                Ok(event) if event.kind != "ERROR" => event,
+                // The object of an error is a Status, whose own `status` is nothing like a Node's.
+                other => {
+                    return Err(match serde_json::from_slice::<Line<Status>>(&line) {
+                        Ok(Line { object: Status { code, message }, .. }) => Error::Status { code, message },
+                        Err(error) => {
+                            let error = other.err().unwrap_or(error);
+                            self.cluster.unreachable(format!("its watch is unreadable: {error}"))
+                        }
+                    });
+                }
+            };
             let node = Node::from(object);
             self.resource_version.clone_from(&node.resource_version);
             match kind.as_str() {

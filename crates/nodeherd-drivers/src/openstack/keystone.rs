@@ -21,6 +21,8 @@ pub(super) const SUBJECT: &str = "X-Subject-Token";
 pub struct Identity {
     /// The id of the project that it is scoped to.
     pub project_id: Option<String>,
+    /// The id of its user.
+    pub user_id: Option<String>,
     /// The names of its roles there.
     pub roles: Vec<String>,
     /// When it stops being valid.
@@ -36,6 +38,7 @@ struct Reply {
 struct Token {
     expires_at: Timestamp,
     project: Option<Named>,
+    user: Option<Named>,
     #[serde(default)]
     roles: Vec<Named>,
 }
@@ -88,6 +91,7 @@ impl Keystone {
                 let roles = token.roles.into_iter().map(|role| role.name).collect();
                 Ok(Some(Identity {
                     project_id: token.project.map(|project| project.id),
+                    user_id: token.user.map(|user| user.id),
                     roles,
                     expires_at: token.expires_at,
                 }))

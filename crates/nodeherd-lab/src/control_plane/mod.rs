@@ -152,6 +152,11 @@ impl ControlPlane {
         Ok(())
     }
 
+    /// Kills the API server, until [`restart_apiserver`](Self::restart_apiserver).
+    pub fn kill_apiserver(&self) {
+        self.apiserver().stop();
+    }
+
     /// Freezes the API server: connections are accepted and never answered.
     pub fn pause_apiserver(&self) -> Result<()> {
         self.apiserver().signal("STOP")

@@ -20,8 +20,8 @@ pub(super) fn etcd(dir: &Path) -> Result<(Process, u16)> {
     let mut command = command("etcd", dir)?;
     command
         .args(["--name=lab", "--data-dir=etcd", "--logger=zap", "--unsafe-no-fsync"])
-        // A lone member still waits for an election.
-        .args(["--heartbeat-interval=10", "--election-timeout=100"])
+        // A lone member still waits for an election, and each heartbeat wakes it.
+        .args(["--heartbeat-interval=50", "--election-timeout=250"])
         .args(["--listen-client-urls", &client, "--advertise-client-urls", &client])
         .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
         .arg(format!("--initial-cluster=lab={peer}"));

@@ -1,6 +1,7 @@
 //! System programs, for the labs that need root anyway.
 
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 
@@ -9,6 +10,9 @@ use crate::output;
 
 /// Makes sure of each `(program, Debian package)`, by installing the packages of missing programs.
 pub fn ensure_installed(programs: &[(&str, &str)]) -> Result<()> {
+    // Two runs of apt cannot overlap, and a program is on PATH before its package is whole.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let missing = || {
         let mut packages: Vec<&str> =
             programs.iter().filter(|(name, _)| !usable(name)).map(|pair| pair.1).collect();

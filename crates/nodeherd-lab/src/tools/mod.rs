@@ -37,13 +37,14 @@ pub(crate) fn link_kubernetes(bin: &Path) -> Result<()> {
     KUBERNETES_PROGRAMS.into_iter().try_for_each(|name| Ok(symlink(program(name)?, bin.join(name))?))
 }
 
-/// The path of one of [`KUBERNETES_PROGRAMS`], or of `helm`, `shellcheck`, `ruff`, `mypy`,
-/// `check-jsonschema`, `schemathesis` or `openstack`.
+/// The path of one of [`KUBERNETES_PROGRAMS`], or of `helm`, `shellcheck`, `cargo-deny`, `ruff`,
+/// `mypy`, `check-jsonschema`, `schemathesis` or `openstack`.
 pub fn program(name: &str) -> Result<PathBuf> {
     let found = match name {
         _ if KUBERNETES_PROGRAMS.contains(&name) => kubernetes_program(name),
         "helm" => on_path_or_conda(name, "kubernetes-helm=4.2.0"),
         "shellcheck" => on_path_or_conda(name, "shellcheck=0.11.0"),
+        "cargo-deny" => on_path_or_conda(name, "cargo-deny=0.19.0"),
         // Never from PATH: what these accept and report changes from release to release.
         "ruff" => python::program(name, &["ruff==0.17.8"]),
         "mypy" => python::program(name, &["mypy==2.5.0"]),

@@ -1,5 +1,6 @@
 //! Empty databases, and clusters to put in them.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
@@ -9,46 +10,103 @@ use nodeherd_core::edit::Registration;
 use nodeherd_core::name::Name;
 use nodeherd_core::spec::{GroupSpec, RuleSpec};
 use nodeherd_lab::Postgres;
-use nodeherd_store::{Location, Store};
+use nodeherd_store::backup::{Backup, Restored};
+use nodeherd_store::{HOST_IDENTITY, KeyFile, Location, Store};
 use serde_json::json;
-use sqlx::{AnyConnection, Connection};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use tempfile::TempDir;
 
 static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| Postgres::start().expect("PostgreSQL starts"));
 
+/// Selects every stored credential.
+pub const CREDENTIALS: &str = "SELECT kubeconfig FROM clusters UNION SELECT secret FROM credentials \
+    UNION SELECT value FROM settings WHERE name = 'lxd_client_identity' ORDER BY 1";
+
 /// A database that no store has opened yet.
 pub struct Database {
     url: String,
-    _dir: Option<TempDir>,
+    dir: TempDir,
 }
 
 impl Database {
     pub fn sqlite() -> Result<Self> {
         let dir = tempfile::tempdir()?;
-        Ok(Self { url: format!("sqlite://{}/store.db", dir.path().display()), _dir: Some(dir) })
+        Ok(Self { url: format!("sqlite://{}/store.db", dir.path().display()), dir })
     }
 
     pub fn postgres() -> Result<Self> {
-        Ok(Self { url: POSTGRES.new_database()?, _dir: None })
+        Ok(Self { url: POSTGRES.new_database()?, dir: tempfile::tempdir()? })
     }
 
     /// A new handle. Its cache is empty, so what it reads comes from the rows.
     pub async fn open(&self) -> Result<Store> {
-        Ok(Store::open(&Location::from_url(&self.url)?).await?)
+        Ok(Store::open_with(&self.location(), self.keys()).await?)
+    }
+
+    /// An empty one of the same kind.
+    pub fn another(&self) -> Result<Self> {
+        if self.is_sqlite() { Self::sqlite() } else { Self::postgres() }
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.url.starts_with("sqlite")
+    }
+
+    /// SQLite's file and its log. Of PostgreSQL there is nothing.
+    pub fn bytes(&self) -> Vec<u8> {
+        ["store.db", "store.db-wal"].map(|name| std::fs::read(self.file(name)).unwrap_or_default()).concat()
+    }
+
+    pub async fn as_it_lies(&self) -> Result<nodeherd_store::Database> {
+        Ok(nodeherd_store::Database::connect(&self.location(), self.keys()).await?)
+    }
+
+    /// A backup that has been through its bytes.
+    pub async fn backup(&self) -> Result<Backup> {
+        let database = self.as_it_lies().await?;
+        let backup = database.backup().await;
+        database.close().await;
+        Ok(Backup::parse(&backup?.to_bytes()?)?)
+    }
+
+    pub async fn restore(&self, backup: Backup, replace: bool) -> Result<Restored> {
+        let (prepared, database) = (backup.prepare(self.keys(), false).await?, self.as_it_lies().await?);
+        let restored = database.restore(prepared, replace).await;
+        database.close().await;
+        Ok(restored?)
+    }
+
+    pub async fn connect(&self) -> Result<AnyConnection> {
+        sqlx::any::install_default_drivers();
+        let mode = if self.is_sqlite() { "?mode=rwc" } else { "" };
+        Ok(AnyConnection::connect(&format!("{}{mode}", self.url)).await?)
+    }
+
+    pub fn location(&self) -> Location {
+        Location::from_url(&self.url).unwrap()
+    }
+
+    /// A path in a directory of its own, which for SQLite also holds `store.db`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn keys(&self) -> KeyFile {
+        KeyFile::Beside(self.file("key"))
     }
 
     /// Runs a statement behind the store's back, and returns its column of text.
-    pub async fn sql(&self, statement: &'static str) -> Result<Vec<String>> {
-        let mut connection = AnyConnection::connect(&self.url).await?;
-        let rows = sqlx::query_scalar(statement).fetch_all(&mut connection).await?;
+    pub async fn sql(&self, statement: &str) -> Result<Vec<String>> {
+        let mut connection = self.connect().await?;
+        let rows = sqlx::query_scalar(AssertSqlSafe(statement)).fetch_all(&mut connection).await?;
         connection.close().await?;
         Ok(rows)
     }
 
     /// Runs any number of statements behind the store's back.
-    pub async fn script(&self, statements: &'static str) -> Result<()> {
-        let mut connection = AnyConnection::connect(&self.url).await?;
-        sqlx::raw_sql(statements).execute(&mut connection).await?;
+    pub async fn script(&self, statements: &str) -> Result<()> {
+        let mut connection = self.connect().await?;
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await?;
         Ok(connection.close().await?)
     }
 }
@@ -85,6 +143,21 @@ pub fn cluster(called: &str) -> ClusterState {
     let rule = RuleSpec { nodes: vec!["r1-*".parse().unwrap()], ..RuleSpec::default() };
     state.put_rule(&name("rack"), rule, now());
     state
+}
+
+/// Stores the cluster `prod`, and one credential of each kind that starts with `canary`.
+pub async fn with_canaries(store: &Store) -> Result<Arc<ClusterState>> {
+    let mut state = cluster("prod");
+    state.kubeconfig = Secret::new("canary-kubeconfig");
+    state.credentials.insert("join/".into(), Secret::new("canary-token"));
+    store.setting_or(HOST_IDENTITY, "canary-identity".into()).await?;
+    insert(store, state).await
+}
+
+/// The message of what must have failed.
+#[track_caller]
+pub fn refusal<T>(result: Result<T, impl std::fmt::Display>) -> String {
+    result.err().expect("it succeeded").to_string()
 }
 
 pub async fn insert(store: &Store, state: ClusterState) -> Result<Arc<ClusterState>> {

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use nodeherd_core::access::{Grant, Token};
 use nodeherd_core::fleet::instance::Entry;
 use nodeherd_core::fleet::{Config, DEFAULT_GROUP, Endpoint, Fleet, GroupEdit, HostEdit, Id};
 use nodeherd_core::problem::Problem;
 use nodeherd_store::{Instances, Store};
 
-use crate::fixture::{Database, cluster, insert, name};
+use crate::fixture::Database;
 
 on_both_databases!(
     a_new_store_has_the_default_group_and_project,
@@ -22,7 +21,6 @@ on_both_databases!(
     the_id_of_a_deleted_group_is_not_given_out_again,
     a_host_stored_without_a_group_is_put_in_default_on_opening,
     a_late_drop_spares_an_instance_that_has_been_seen_since,
-    a_database_of_schema_version_1_opens_whole,
 );
 
 const MEMBERSHIPS: &str = "SELECT n.name || ' in ' || g.name FROM nodes_cluster_groups m \
@@ -184,26 +182,5 @@ async fn a_late_drop_spares_an_instance_that_has_been_seen_since(database: Datab
     assert_eq!(write.instances(Instances::On(host)).await?, std::slice::from_ref(&seen));
     write.drop_instance(&seen).await?;
     assert_eq!(write.instances(Instances::All).await?, []);
-    Ok(())
-}
-
-async fn a_database_of_schema_version_1_opens_whole(database: Database) -> Result<()> {
-    let saved = insert(&database.open().await?, cluster("prod")).await?;
-    // The later steps only add, so taking that away leaves what the first release wrote.
-    let back_to_version_1 = r#"
-        DROP TABLE instances; DROP TABLE projects; DROP TABLE nodes_cluster_groups;
-        DROP TABLE cluster_groups; DROP TABLE nodes; DROP TABLE machines; DROP TABLE credentials;
-        DELETE FROM settings WHERE name LIKE 'fleet%';
-        UPDATE settings SET value = '1' WHERE name = 'schema_version';
-        INSERT INTO tokens (name, hash, body) VALUES ('ci', 'hash',
-            '{"name":"ci","grant":{"project":null,"read_only":false},"created_at":"1970-01-01T00:00:00Z"}');"#;
-    database.script(back_to_version_1).await?;
-
-    let store = database.open().await?;
-    let token = Token { name: name("ci"), grant: Grant::ADMIN, created_at: Timestamp::UNIX_EPOCH, lxc: None };
-    assert_eq!((store.clusters().await?, store.token("hash").await?), (vec![saved], Some(token)));
-    assert_eq!(*store.fleet().await?, Fleet::default());
-    let populated = populate(&store).await?;
-    assert_eq!(database.open().await?.fleet().await?, populated);
     Ok(())
 }

@@ -17,10 +17,16 @@ macro_rules! on_both_databases {
     )+};
 }
 
+mod backups;
 mod clusters;
 mod fixture;
 mod fleet;
+mod history;
 mod machines;
 mod opening;
+mod rotation;
+mod schemas;
+mod sealing;
+mod silence;
 mod tokens;
 mod writers;

@@ -17,12 +17,15 @@ on_both_databases!(a_newer_schema_is_refused_and_left_untouched, concurrent_firs
 
 async fn a_newer_schema_is_refused_and_left_untouched(database: Database) -> Result<()> {
     let everything = "SELECT name || value FROM settings UNION SELECT stamp || body FROM clusters ORDER BY 1";
-    insert(&database.open().await?, cluster("prod")).await?;
+    let store = database.open().await?;
+    insert(&store, cluster("prod")).await?;
+    store.close().await;
     database.sql("UPDATE settings SET value = '999' WHERE name = 'schema_version'").await?;
-    let before = database.sql(everything).await?;
+    let (before, bytes) = (database.sql(everything).await?, database.bytes());
 
     let error = database.open().await.err().context("it opened")?.to_string();
     assert!(error.contains("schema version 999") && error.contains("upgrade nodeherd"), "{error}");
+    assert!(database.bytes() == bytes);
     assert_eq!(database.sql(everything).await?, before);
     Ok(())
 }

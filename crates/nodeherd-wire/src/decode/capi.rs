@@ -47,7 +47,7 @@ fn template(place: &Place<'_>) -> Option<TemplateRef> {
 }
 
 pub(super) fn driver(place: &Place<'_>, fields: &mut Fields<'_>) -> Option<Driver> {
-    let path = fields.read("kubeconfig", Place::text).map(String::from);
+    let path = fields.read("kubeconfig", Place::file_path).map(String::from);
     let context = fields.read("context", Place::short_text);
     let namespace = fields
         .read("namespace", |it| checked(it, is_dns_label, "up to 63 lower-case letters, digits and '-'"));

@@ -115,7 +115,7 @@ impl Place<'_> {
             let bootstrap =
                 Bootstrap { format, server, cloud_init: fields.read("cloud_init", Place::user_data) };
             let inline = fields.read("token", |it| it.accept(Kind::Invalid, join_token(it.secret_text()?)));
-            let file = fields.read("token_file", Place::text).map(|path| Origin::TokenFile(path.into()));
+            let file = fields.read("token_file", Place::file_path).map(|path| Origin::TokenFile(path.into()));
             match (bootstrap.credential(), inline, file) {
                 (_, None, None) => {}
                 (None, ..) => self.refuse(
@@ -200,6 +200,8 @@ impl Place<'_> {
                     .unwrap_or(default.max_unavailable),
                 drain_timeout: fields.read("drain_timeout", Place::wait).unwrap_or(default.drain_timeout),
                 force_drain: fields.read("force_drain", Place::flag).unwrap_or_default(),
+                batch: fields.read("batch", Place::amount),
+                interval: fields.read("interval", Place::wait),
             })
         })
     }
@@ -224,7 +226,7 @@ impl Place<'_> {
 
 fn openstack(place: &Place<'_>, fields: &mut Fields<'_>) -> Option<Driver> {
     let cloud = fields.require("cloud").and_then(|cloud| cloud.short_text());
-    let path = fields.read("clouds_file", Place::text).map(Into::into);
+    let path = fields.read("clouds_file", Place::file_path).map(Into::into);
     let volume = |place: &Place<'_>| {
         place.record(|fields| {
             let size = fields.require("size").and_then(|size| size.number(1));

@@ -13,6 +13,7 @@ use crate::tree::{Shape, Style, Tree};
 
 /// The most problems kept for one object. Past it, more would only bury the first.
 const MAX_PROBLEMS: usize = 100;
+const LONGEST_PATH: usize = 1024;
 
 /// Where a tree came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,6 +118,7 @@ impl<'a> Place<'a> {
     pub(super) fn expected<T>(&self, what: &str) -> Option<T> {
         let found = match &self.tree.shape {
             Shape::Null => "nothing".into(),
+            Shape::Scalar(..) if self.may_be_secret() => "other text".into(),
             Shape::Scalar(text, Style::Typed) => text.clone(),
             Shape::Scalar(text, _) => quoted(text),
             Shape::List(_) => "a list".into(),
@@ -124,6 +126,26 @@ impl<'a> Place<'a> {
         };
         self.refuse(Kind::Malformed, format!("expected {what}, found {found}"));
         None
+    }
+
+    /// Whether text here may be user data or a token, put in the wrong shape.
+    fn may_be_secret(&self) -> bool {
+        let is_commands =
+            |key: &String| ["preKubeadmCommands", "pre_kubeadm_commands"].contains(&key.as_str());
+        self.path.last().is_some_and(|key| key == "bootstrap") || self.path.iter().any(is_commands)
+    }
+
+    /// Reads the path of a file of credentials. What is rather the file's text is not quoted.
+    pub(crate) fn file_path(&self) -> Option<&'a str> {
+        let text = self.text()?;
+        if text.len() > LONGEST_PATH
+            || text.trim().contains('\n')
+            || text.starts_with('{') && text.contains('"')
+        {
+            self.refuse(Kind::Malformed, "give the path of a file here, and not its contents");
+            return None;
+        }
+        Some(text)
     }
 
     pub(super) fn child<'t>(&self, key: String, tree: &'t Tree) -> Place<'t>

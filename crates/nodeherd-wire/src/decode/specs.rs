@@ -52,6 +52,7 @@ pub fn mutable_group_fields(fields: &mut Fields<'_>, rest: GroupSpec) -> GroupSp
             .unwrap_or(default.leave_after),
         min_node_count: fields.read("min_node_count", |place| place.number(0)).unwrap_or_default(),
         max_node_count: fields.read("max_node_count", |place| place.number(0)),
+        rollout: fields.read("rollout", Place::rollout).unwrap_or_default(),
         ..rest
     }
 }
@@ -63,7 +64,6 @@ pub fn mutable_machine_fields(fields: &mut Fields<'_>, rest: GroupSpec) -> Group
         image_id: fields.read("image_id", Place::short_text),
         target: fields.read("target", Place::short_text),
         machine_labels: fields.read("machine_labels", Place::machine_labels).unwrap_or_default(),
-        rollout: fields.read("rollout", Place::rollout).unwrap_or_default(),
         healing: fields.read("healing", Place::healing).unwrap_or_default(),
         ..rest
     }

@@ -22,6 +22,16 @@ pub(super) type Fields = Map<String, Value>;
 /// The fields that say what an object is about, which a reader looks for first.
 const LEADING: [&str; 6] = ["cluster", "selector", "nodes", "groups", "driver", "nodeCount"];
 
+/// The fields of a spec that may hold secrets.
+pub const USER_DATA: [&str; 2] = ["bootstrap.cloudInit", "driver.capi.preKubeadmCommands"];
+
+/// Those of [`USER_DATA`] that an object has.
+pub fn user_data(object: &Value) -> impl Iterator<Item = &'static str> {
+    USER_DATA
+        .into_iter()
+        .filter(|field| !field.split('.').fold(&object["spec"], |it, name| &it[name]).is_null())
+}
+
 pub(super) fn camel_cased(fields: Fields) -> Fields {
     fields.into_iter().map(|(field, value)| (camel_case(&field), value)).collect()
 }

@@ -123,7 +123,7 @@ fn envelope(root: &Place<'_>, report: &Report) -> Option<Object> {
 }
 
 fn cluster(fields: &mut Fields<'_>, name: Option<Name>) -> Option<Object> {
-    let kubeconfig = fields.read("kubeconfig", Place::text).map(Into::into);
+    let kubeconfig = fields.read("kubeconfig", Place::file_path).map(Into::into);
     let context = fields.read("context", Place::text).map(Into::into);
     let (project, spec) = decode::cluster(fields);
     Some(Object::Cluster(ClusterObject { name: name?, kubeconfig, context, project, spec }))

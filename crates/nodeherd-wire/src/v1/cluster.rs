@@ -1,7 +1,7 @@
 //! Clusters.
 
 use nodeherd_core::cluster::{ClusterState, Secret};
-use nodeherd_core::name::{DEFAULT_MASTER, Name};
+use nodeherd_core::name::{DEFAULT_MASTER, Name, Owner};
 use nodeherd_core::problem::{Kind, Problem};
 use nodeherd_core::spec::ClusterSpec;
 use nodeherd_core::validate::MAX_NAMES;
@@ -201,6 +201,24 @@ pub struct Progress {
     pub nodes: usize,
     /// How many are yet to be written.
     pub pending: usize,
+    /// How many of those wait for their batch, or for their turn to be drained.
+    #[serde(default)]
+    pub queued: usize,
+    /// Some of the Nodes that are being drained for a NoExecute taint, with what each waits for.
+    #[serde(default)]
+    pub draining: Strings,
+    /// Those of them with an eviction that is refused.
+    #[serde(default)]
+    pub blocked: Vec<String>,
+    /// Whether all that is pending waits behind a drain that has failed.
+    #[serde(default)]
+    pub jammed: bool,
+    /// The groups that are paused with something still to change.
+    #[serde(default)]
+    pub paused_groups: Vec<String>,
+    /// The groups that are between two batches, with the time of the next.
+    #[serde(default)]
+    pub next_batches: Strings,
     /// How many keep the gate until their facts arrive.
     pub gated: usize,
     /// How many are out of step and paused.
@@ -225,11 +243,29 @@ pub struct Progress {
 impl From<&ClusterState> for Progress {
     fn from(state: &ClusterState) -> Self {
         let (status, all) = (&state.status, &state.status.all);
+        let has_more = |group: &&Name| {
+            status.sources.get(&Owner::Group((*group).clone())).is_some_and(|tally| tally.paused > 0)
+                || status.pools.get(*group).is_some_and(|pool| pool.outdated > 0)
+        };
         Self {
             generation: state.cluster.generation,
             observed_generation: status.generation,
             nodes: all.nodes,
             pending: all.pending,
+            queued: all.queued,
+            jammed: status.is_jammed(all),
+            paused_groups: state.cluster.paused.iter().filter(has_more).map(ToString::to_string).collect(),
+            draining: status.drains.iter().map(|(node, drain)| (node.clone(), drain.text.clone())).collect(),
+            blocked: status
+                .drains
+                .iter()
+                .filter(|(_, it)| it.is_blocked)
+                .map(|(node, _)| node.clone())
+                .collect(),
+            next_batches: status
+                .awaited_batches()
+                .map(|(group, next)| (group.to_string(), format!("{:.0}", next.at)))
+                .collect(),
             gated: all.gated,
             paused: all.paused,
             failed: all.failed,

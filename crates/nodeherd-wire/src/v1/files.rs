@@ -62,11 +62,7 @@ impl Export {
 
     /// User data may hold secrets, and an object without it would replace every machine.
     fn add(&mut self, object: Value, what: &str, caller: &Caller) {
-        for (parent, field) in [("/spec/bootstrap", "cloudInit"), ("/spec/driver/capi", "preKubeadmCommands")]
-        {
-            if object.pointer(parent).and_then(|parent| parent.get(field)).is_none() {
-                continue;
-            }
+        for field in encode::user_data(&object).filter_map(|path| path.rsplit('.').next()) {
             if !caller.is_admin() {
                 return self
                     .warnings

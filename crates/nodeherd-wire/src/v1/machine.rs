@@ -43,6 +43,10 @@ pub struct RolloutBody {
     pub drain_timeout: Option<String>,
     /// Whether a machine whose drain has timed out is deleted with its pods.
     pub force_drain: Option<bool>,
+    /// How many Nodes are changed in place at a time: a count or a share. With none, all are.
+    pub batch: Option<String>,
+    /// The pause between two batches.
+    pub interval: Option<String>,
 }
 
 impl From<&Rollout> for RolloutBody {
@@ -53,6 +57,8 @@ impl From<&Rollout> for RolloutBody {
             max_unavailable: Some(rollout.max_unavailable.to_string()),
             drain_timeout: Some(rollout.drain_timeout.to_string()),
             force_drain: Some(rollout.force_drain),
+            batch: rollout.batch.map(|batch| batch.to_string()),
+            interval: rollout.interval.map(|interval| interval.to_string()),
         }
     }
 }

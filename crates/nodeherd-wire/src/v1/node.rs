@@ -1,8 +1,9 @@
 //! Nodes, as nodeherd sees them.
 
+use nodeherd_core::keys::Key;
 use nodeherd_core::machine::MachineReport;
 use nodeherd_core::node::Node;
-use nodeherd_core::plan::NodePlan;
+use nodeherd_core::plan::{Change, NodePlan};
 use nodeherd_core::status::{Standing, Verdict};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -50,17 +51,31 @@ impl NodeBody {
             Standing::Failed(_) => "failed",
         };
         let failure = failure.filter(|_| plan.patch.is_some()).map(String::from);
+        let is_queued = state == "pending"
+            && plan.changes.iter().any(Change::evicts)
+            && node.value(&Key::draining()).is_none();
+        let queued = is_queued.then(|| {
+            "a NoExecute taint is due; if pods are in the way, it waits its turn to be drained".into()
+        });
         Self {
             name: node.name.clone(),
             nodegroup: plan.group.to_string(),
             membership: plan.membership.to_string(),
             rules: texts(&plan.rules),
             state: state.into(),
-            notes: failure.into_iter().chain(texts(&plan.notes)).collect(),
+            notes: failure.into_iter().chain(queued).chain(texts(&plan.notes)).collect(),
             labels: node.labels.clone().into(),
             taints: texts(&node.taints),
             ..Self::default()
         }
+    }
+
+    /// Adds what its drain waits for, if it has one.
+    #[must_use]
+    pub fn draining(mut self, hindrance: Option<&str>) -> Self {
+        let hindrance = hindrance.filter(|_| self.state == "pending");
+        self.notes.extend(hindrance.map(|hindrance| format!("draining: {hindrance}")));
+        self
     }
 }
 

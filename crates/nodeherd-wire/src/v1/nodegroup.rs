@@ -2,6 +2,7 @@
 
 use nodeherd_core::cluster::{ClusterState, Group};
 use nodeherd_core::input::Credential;
+use nodeherd_core::machine::Rollout;
 use nodeherd_core::name::Name;
 use nodeherd_core::problem::{Kind, Problem};
 use nodeherd_core::spec::{GroupSpec, Settings};
@@ -108,8 +109,11 @@ pub struct NodeGroupBody {
     pub machine_labels: Vec<MachineLabelBody>,
     /// How its machines join, if it makes any.
     pub bootstrap: Option<JoinBody>,
-    /// How its machines are replaced, if it makes any.
+    /// How a change reaches its Nodes and machines, if it makes any or that is set.
     pub rollout: Option<RolloutBody>,
+    /// Whether its rollout is paused.
+    #[serde(default)]
+    pub paused: bool,
     /// When its machines count as failed, if it makes any.
     pub healing: Option<HealingBody>,
     /// How its machines stand, if it makes any.
@@ -174,7 +178,8 @@ impl NodeGroupBody {
             driver: driver.name().into(),
             machine_labels: spec.machine_labels.iter().map(Into::into).collect(),
             bootstrap: making.map(|spec| state.bootstrap_of(spec).into()),
-            rollout: making.map(|spec| (&spec.rollout).into()),
+            rollout: (making.is_some() || spec.rollout != Rollout::default()).then(|| (&spec.rollout).into()),
+            paused: cluster.paused.contains(&group.name),
             healing: making.map(|spec| (&spec.healing).into()),
             machines: making.and(state.status.pools.get(&group.name)).map(Into::into),
             target: spec.target.clone(),
@@ -249,7 +254,7 @@ pub struct NodeGroupPost {
     pub machine_labels: Option<Vec<MachineLabelBody>>,
     /// How its machines join.
     pub bootstrap: Option<JoinBody>,
-    /// How its machines are replaced.
+    /// How a change reaches its Nodes and machines.
     pub rollout: Option<RolloutBody>,
     /// When its machines count as failed.
     pub healing: Option<HealingBody>,

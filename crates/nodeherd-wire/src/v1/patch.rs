@@ -47,13 +47,13 @@ fn document(spec: &GroupSpec, makes_machines: bool) -> Value {
         "leave_after": spec.leave_after,
         "min_node_count": spec.min_node_count,
         "max_node_count": spec.max_node_count,
+        "rollout": RolloutBody::from(&spec.rollout),
     });
     if makes_machines {
         (fields["flavor_id"], fields["image_id"]) = (json!(spec.flavor_id), json!(spec.image_id));
         fields["target"] = json!(spec.target);
         fields["machine_labels"] =
             json!(spec.machine_labels.iter().map(MachineLabelBody::from).collect::<Vec<_>>());
-        fields["rollout"] = json!(RolloutBody::from(&spec.rollout));
         fields["healing"] = json!(HealingBody::from(&spec.healing));
     }
     fields

@@ -8,7 +8,7 @@ use nodeherd_core::plan::{Action, Change, Severity, SourceSummary, Summary};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{HoldBody, MachinePlan, ProblemBody};
+use super::{HoldBody, ImpactBody, MachinePlan, ProblemBody};
 
 /// What a set of objects would do, or has set in motion.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -74,6 +74,10 @@ pub struct ClusterPlan {
     /// The changes that `serve -f` makes only if the files approve them.
     #[serde(default)]
     pub holds: Vec<HoldBody>,
+    /// What it does to pods. Null if no Node changes in a way that a pod can tell, and from an apply
+    /// with `confirm`, whose plan has shown it.
+    #[serde(default)]
+    pub impact: Option<ImpactBody>,
 }
 
 /// The plan for one group or rule.
@@ -178,6 +182,7 @@ impl From<ClusterPreview> for ClusterPlan {
             notes: notes.collect(),
             machines: machines.into_iter().map(Into::into).collect(),
             holds: summary.holds.iter().map(Into::into).collect(),
+            impact: summary.impact.map(Into::into),
         }
     }
 }

@@ -9,7 +9,7 @@ use clap::Args;
 use futures::future::join_all;
 use http::{Method, StatusCode};
 use indicatif::MultiProgress;
-use nodeherd_core::text::count;
+use nodeherd_core::text::{count, some_of};
 use nodeherd_wire::v1::{ApplyRequest, ClusterPlan, Plan};
 
 use super::with_client;
@@ -19,7 +19,7 @@ use crate::data_dir::Access;
 use crate::manifests::{Manifests, Scope};
 use crate::options::Options;
 use crate::output::{self, Format};
-use crate::{plan_markdown, plan_text};
+use crate::{impact_text, plan_markdown, plan_text};
 
 const CHANGES_PENDING: u8 = 3;
 
@@ -48,17 +48,25 @@ pub struct ApplyArgs {
     #[command(flatten)]
     files: Files,
 
-    /// Do not ask before adding a NoExecute taint, which evicts pods, or deleting a machine
+    /// Write to a cluster although another installation serves it
+    #[arg(long)]
+    take_over: bool,
+
+    #[command(flatten)]
+    manner: Manner,
+}
+
+/// How a set of objects is put in force.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Manner {
+    /// Do not ask before adding a NoExecute taint, removing pods, stranding a workload or deleting a machine
     #[arg(short, long)]
     yes: bool,
 
     /// Return once the change is stored, and leave the nodes to the server
     #[arg(long)]
     no_wait: bool,
-
-    /// Write to a cluster although another installation serves it
-    #[arg(long)]
-    take_over: bool,
 
     #[command(flatten)]
     patience: Patience,
@@ -87,11 +95,16 @@ impl Files {
     }
 }
 
-async fn submit(client: &Client, path: &str, manifests: &Manifests, request: &ApplyRequest) -> Result<Plan> {
+pub async fn submit(
+    client: &Client,
+    path: &str,
+    manifests: &Manifests,
+    request: &ApplyRequest,
+) -> Result<Plan> {
     client.send(Method::POST, path, request).await.map_err(|error| manifests.explain(error))
 }
 
-fn show(plan: &Plan, manifests: &Manifests, format: Format) -> Result<()> {
+pub fn show(plan: &Plan, manifests: &Manifests, format: Format) -> Result<()> {
     let warnings: Vec<_> = plan.warnings.iter().map(|warning| manifests.describe(warning)).collect();
     if format == Format::Markdown {
         return Format::Table.print(plan, || plan_markdown::render(plan, &warnings));
@@ -131,32 +144,51 @@ impl ApplyArgs {
         let (manifests, mut request) = self.files.load(options)?;
         request.take_over = self.take_over;
         with_client(options, Access::Write, async |client| {
-            let mut is_shown = false;
-            if !self.yes {
-                let plan = submit(client, "/v1/plan", &manifests, &request).await?;
-                if let Some(harm) = harm(&plan) {
-                    // With -o json, standard output is for the one document that the apply returns.
-                    is_shown = options.output == Format::Table;
-                    if is_shown {
-                        show(&plan, &manifests, Format::Table)?;
-                    }
-                    confirm(&harm).await?;
-                }
-                // What could not be previewed has not been agreed to, even if it answers now.
-                request.skip = plan
-                    .clusters
-                    .iter()
-                    .filter_map(|it| Some((it.name.clone(), it.error.clone()?)))
-                    .collect();
-                request.confirm = Some(plan.fingerprint);
-            }
-            let plan = submit(client, "/v1/apply", &manifests, &request).await?;
-            if !is_shown {
-                show(&plan, &manifests, options.output)?;
-            }
-            self.wait(client, &plan).await
+            self.manner.apply(client, &manifests, request, options.output).await
         })
         .await
+    }
+}
+
+impl Manner {
+    /// Asks if there is cause to, commits, and waits.
+    pub async fn apply(
+        &self,
+        client: &Client,
+        manifests: &Manifests,
+        mut request: ApplyRequest,
+        format: Format,
+    ) -> Result<()> {
+        let (mut is_shown, mut previewed) = (false, Vec::new());
+        if !self.yes {
+            let plan = submit(client, "/v1/plan", manifests, &request).await?;
+            if let Some(harm) = harm(&plan) {
+                // With -o json, standard output is for the one document that the apply returns.
+                is_shown = format == Format::Table;
+                if is_shown {
+                    show(&plan, manifests, Format::Table)?;
+                }
+                confirm(&harm).await?;
+            }
+            // What could not be previewed has not been agreed to, even if it answers now.
+            request.skip =
+                plan.clusters.iter().filter_map(|it| Some((it.name.clone(), it.error.clone()?))).collect();
+            request.confirm = Some(plan.fingerprint);
+            previewed = plan.clusters;
+        }
+        let mut plan = submit(client, "/v1/apply", manifests, &request).await?;
+        // A confirmed apply does not list the pods again.
+        for seen in previewed {
+            if let Some(cluster) =
+                plan.clusters.iter_mut().find(|it| it.name == seen.name && it.error.is_none())
+            {
+                (cluster.impact, cluster.holds) = (seen.impact, seen.holds);
+            }
+        }
+        if !is_shown {
+            show(&plan, manifests, format)?;
+        }
+        self.wait(client, &plan).await
     }
 
     async fn wait(&self, client: &Client, plan: &Plan) -> Result<()> {
@@ -215,6 +247,16 @@ fn harm(plan: &Plan) -> Option<String> {
     losses.extend(
         evictions.map(|all| format!("evicts every pod that does not tolerate {}", all.join(", or "))),
     );
+    for (name, impact) in plan.clusters.iter().filter_map(|it| Some((&it.name, it.impact.as_ref()?))) {
+        losses.extend(impact_text::harms(impact).iter().map(|harm| format!("{harm} in {name}")));
+        // A right that was never granted is the user's choice, and a failure is not.
+        let failed: Vec<_> =
+            impact.unjudged.iter().filter(|it| it.error.is_some()).map(|it| &it.resource).collect();
+        if !failed.is_empty() {
+            losses
+                .push(format!("may harm workloads in {name}, where listing {} failed", some_of(&failed, 3)));
+        }
+    }
     (!losses.is_empty()).then(|| format!("this {}", losses.join(", and ")))
 }
 

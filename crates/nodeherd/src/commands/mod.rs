@@ -2,17 +2,25 @@
 
 mod agent;
 mod apply;
+mod backup;
 mod cluster;
+mod console;
+mod doctor;
 mod export;
+mod generate;
 mod group;
+mod history;
 mod host;
 mod import;
 mod import_gardener;
+mod key;
 mod launch;
 mod node;
 mod nodegroup;
+mod nodegroup_flags;
 mod project;
 mod release;
+mod restore;
 mod rule;
 mod serve;
 mod token;
@@ -53,6 +61,18 @@ pub enum Command {
     Request(Request),
     /// Report what this Kairos node booted, as labels and annotations on its Node
     Agent(agent::Args),
+    /// Print a link that signs in to the web console once
+    Console(console::Args),
+    /// Check reachability, rights, certificates and the webhook, and say how to mend each
+    Doctor(doctor::Args),
+    /// Copy the database into a file, while servers go on using it
+    Backup(backup::Args),
+    /// Fill a database from a backup
+    Restore(restore::Args),
+    /// Show and rotate the key that encrypts stored credentials
+    Key(key::Args),
+    /// Print shell completions, man pages or the command reference
+    Generate(generate::Args),
 }
 
 /// The commands that need nothing but a client.
@@ -65,13 +85,13 @@ pub enum Request {
     /// Register, show and forget clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
-    /// Create, change, show and delete node groups
+    /// Create, change, pause, undo, show and delete node groups
     #[command(subcommand)]
     Nodegroup(nodegroup::Command),
-    /// Show and delete node rules
+    /// Show, undo and delete node rules
     #[command(subcommand)]
     Rule(rule::Command),
-    /// Show nodes
+    /// List and explain nodes
     #[command(subcommand)]
     Node(node::Command),
     /// Enrol, change and forget the machines whose LXD runs instances
@@ -88,6 +108,8 @@ pub enum Request {
     /// Make and revoke tokens for the API
     #[command(subcommand)]
     Token(token::Command),
+    /// Show who wrote what, and when
+    Audit(history::Audit),
 }
 
 impl Command {
@@ -113,9 +135,15 @@ impl Command {
             Self::Import(command) => command.run(options.output).await,
             Self::Serve(args) => args.run(options).await,
             Self::Agent(args) => args.run().await,
+            Self::Console(args) => args.run(options).await,
+            Self::Doctor(args) => args.run(options).await,
+            Self::Backup(args) => args.run(options).await,
+            Self::Restore(args) => args.run(options).await,
+            Self::Key(args) => args.run(options).await,
+            Self::Generate(args) => args.run(),
             Self::Request(request) => {
                 with_client(options, request.access(), async |client| {
-                    request.run(client, options.output).await
+                    Box::pin(request.run(client, options.output)).await
                 })
                 .await
             }
@@ -140,7 +168,7 @@ impl Request {
     async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
             Self::Export(command) => command.run(client, format).await,
-            Self::Release(command) => command.run(client, format).await,
+            Self::Release(command) => Box::pin(command.run(client, format)).await,
             Self::Cluster(command) => command.run(client, format).await,
             Self::Nodegroup(command) => command.run(client, format).await,
             Self::Rule(command) => command.run(client, format).await,
@@ -150,6 +178,7 @@ impl Request {
             Self::Project(command) => command.run(client, format).await,
             Self::Launch(command) => command.run(client, format).await,
             Self::Token(command) => command.run(client, format).await,
+            Self::Audit(command) => command.run(client, format).await,
         }
     }
 }

@@ -4,10 +4,12 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use http::Method;
 use nodeherd_wire::bootstrap::BootstrapBody;
-use nodeherd_wire::flags::{entries, pairs};
+use nodeherd_wire::flags::entries;
 use nodeherd_wire::v1::{NodeGroupBody, NodeGroupList, Operation, Replace, Resize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::history;
+use super::nodegroup_flags::{Fields, Fixed};
 use crate::client::{Client, path};
 use crate::converge::Waiting;
 use crate::output::{self, Format};
@@ -81,6 +83,29 @@ pub enum Command {
         #[command(flatten)]
         waiting: Waiting,
     },
+    /// Stop a group's rollout where it is; new nodes still get its keys
+    Pause(Group),
+    /// Let a group's rollout go on
+    Resume {
+        #[command(flatten)]
+        group: Group,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Show a group's revisions: who, when, and what differed
+    History {
+        /// The cluster's name or uuid
+        cluster: String,
+        /// The group's name, even if it is deleted [default: the latest of all groups and rules]
+        name: Option<String>,
+    },
+    /// Go back to an earlier revision of a group, even one that is deleted
+    Undo {
+        #[command(flatten)]
+        group: Group,
+        #[command(flatten)]
+        undo: history::Undo,
+    },
 }
 
 #[derive(Args)]
@@ -91,99 +116,9 @@ pub struct Group {
     name: String,
 }
 
-/// The fields that an update can change. Each list is repeatable, and can be packed with `,` or `;`.
-#[derive(Args)]
-#[command(about = None, long_about = None)]
-pub struct Fields {
-    /// Labels for its nodes; repeatable, and packed with , or ;
-    #[arg(long, value_name = "KEY=VALUE,...")]
-    node_labels: Vec<String>,
-    /// Taints for its nodes; repeatable, and packed with , or ;
-    #[arg(long, value_name = "KEY[=VALUE]:EFFECT,...")]
-    node_taints: Vec<String>,
-    /// Labels that a kubelet may not set, such as node-role.kubernetes.io/gpu=
-    #[arg(long, value_name = "KEY=VALUE,...")]
-    controller_labels: Vec<String>,
-    /// Members by label, as kubectl's --selector has it
-    #[arg(long)]
-    selector: Option<String>,
-    /// Members by name or glob
-    #[arg(long, value_name = "NAME,...")]
-    nodes: Vec<String>,
-    /// Among groups that match one node, the highest wins
-    #[arg(long, allow_negative_numbers = true)]
-    priority: Option<i32>,
-    /// How long a node whose own labels stopped matching stays: 10m, 0s, never
-    #[arg(long, value_name = "TIME")]
-    leave_after: Option<String>,
-    /// The lower bound of a resize
-    #[arg(long, value_name = "COUNT")]
-    min_nodes: Option<u32>,
-    /// The upper bound of a resize; 0 for none
-    #[arg(long, value_name = "COUNT")]
-    max_nodes: Option<u32>,
-    /// The size of its machines; for lxd, a profile
-    #[arg(long)]
-    flavor: Option<String>,
-    /// The image of its machines
-    #[arg(long)]
-    image: Option<String>,
-    /// Where its machines run
-    #[arg(long, value_name = "HOST|@GROUP")]
-    target: Option<String>,
-}
-
-#[derive(Args)]
-pub struct Fixed {
-    /// How many machines it makes [default: 1]
-    #[arg(long, value_name = "COUNT")]
-    node_count: Option<u32>,
-    /// Where its nodes come from [default: the cluster's driver]
-    #[arg(long, value_parser = ["existing", "lxd"])]
-    driver: Option<String>,
-    /// Any word but master [default: worker]
-    #[arg(long)]
-    role: Option<String>,
-    /// Magnum labels, which reach no node [default: the cluster's]
-    #[arg(long, value_name = "KEY=VALUE,...")]
-    labels: Vec<String>,
-    /// Add --labels to the cluster's rather than replace them
-    #[arg(long, requires = "labels")]
-    merge_labels: bool,
-}
-
 impl Group {
     fn path(&self) -> String {
         path(&["clusters", &self.cluster, "nodegroups", &self.name])
-    }
-}
-
-fn map_flag(values: &[String]) -> Result<Option<Value>> {
-    Ok(Some(json!(pairs(entries(values))?)).filter(|_| !values.is_empty()))
-}
-
-impl Fields {
-    /// The fields that were given, as the API names them.
-    fn given(&self) -> Result<Map<String, Value>> {
-        let list = |values: &[String]| (!values.is_empty()).then(|| entries(values).collect());
-        let text = |value: &Option<String>| {
-            value.as_ref().map(|text| json!(Some(text).filter(|text| !text.is_empty())))
-        };
-        let fields = [
-            ("node_labels", map_flag(&self.node_labels)?),
-            ("node_taints", list(&self.node_taints)),
-            ("controller_labels", map_flag(&self.controller_labels)?),
-            ("selector", text(&self.selector)),
-            ("nodes", list(&self.nodes)),
-            ("priority", self.priority.map(Into::into)),
-            ("leave_after", text(&self.leave_after)),
-            ("min_node_count", self.min_nodes.map(Into::into)),
-            ("max_node_count", self.max_nodes.map(Into::into)),
-            ("flavor_id", text(&self.flavor)),
-            ("image_id", text(&self.image)),
-            ("target", text(&self.target)),
-        ];
-        Ok(fields.into_iter().filter_map(|(field, value)| Some((field.into(), value?))).collect())
     }
 }
 
@@ -191,11 +126,7 @@ impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
             Self::Create { group, fields, fixed, waiting } => {
-                let mut body = Value::Object(fields.given()?);
-                (body["name"], body["role"]) = (json!(group.name), json!(fixed.role));
-                (body["labels"], body["merge_labels"]) =
-                    (json!(map_flag(&fixed.labels)?), json!(fixed.merge_labels));
-                (body["node_count"], body["driver"]) = (json!(fixed.node_count), json!(fixed.driver));
+                let body = fixed.body(&group.name, &fields)?;
                 let path = path(&["clusters", &group.cluster, "nodegroups"]);
                 let written = client.send(Method::POST, &format!("{path}?strict=true"), &body).await?;
                 conclude(client, &group, written, waiting, format).await
@@ -244,6 +175,28 @@ impl Command {
                 client.delete(&group.path()).await?;
                 waiting.shed(client, &group.cluster, &format!("group/{name}")).await
             }
+            Self::Pause(group) => {
+                let path = format!("{}/actions/pause", group.path());
+                let body: NodeGroupBody = client.send(Method::POST, &path, &json!({})).await?;
+                format.print(&body, || {
+                    format!("Paused group {}; `nodeherd nodegroup resume` goes on.", body.item.name)
+                })
+            }
+            Self::Resume { group, waiting } => {
+                let path = format!("{}/actions/resume", group.path());
+                let body: NodeGroupBody = client.send(Method::POST, &path, &json!({})).await?;
+                if waiting.waits(client) {
+                    return conclude(client, &group, body, waiting, format).await;
+                }
+                format.print(&body, || format!("Resumed group {}.", body.item.name))
+            }
+            Self::History { cluster, name: None } => {
+                history::show(client, &path(&["clusters", &cluster]), true, format).await
+            }
+            Self::History { cluster, name: Some(name) } => {
+                history::show(client, &Group { cluster, name }.path(), false, format).await
+            }
+            Self::Undo { group, undo } => undo.run(client, &group.path(), format).await,
             Self::Replace { group, nodes, waiting } => {
                 let written = client
                     .send(Method::POST, &format!("{}/actions/replace", group.path()), &Replace { nodes })

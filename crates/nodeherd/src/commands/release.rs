@@ -57,6 +57,8 @@ impl Args {
         };
         let release = body.decode().map_err(|problem| anyhow!("{}", problem.message))?;
         let action = |name| path(&["clusters", cluster, "actions"]) + name;
+        let before = async { client.get::<Progress>(&path(&["clusters", cluster, "progress"])).await };
+        let before = if release.is_whole() { before.await.unwrap_or_default() } else { Progress::default() };
         let ReleaseBody { generation, kept } = client.send(Method::POST, &action("/release"), &body).await?;
         let goal = Goal { cluster, generation: Some(generation), writes: 0 };
         let progress = self.patience.settle(client, &goal, &MultiProgress::new()).await?;
@@ -79,6 +81,10 @@ impl Args {
                 kept.iter().map(|(owner, keys)| format!("\n  stays, from {owner}: {}", some_of(keys, 12)));
             format!("{what} is released.{}", stays.collect::<String>())
         })?;
+        if before.queued > 0 || !before.draining.is_empty() || !before.paused_groups.is_empty() {
+            let behind = count(before.pending + before.paused, "node");
+            output::note(format_args!("warning: a rollout was under way, and {behind} never got its change"));
+        }
         if let Some(stragglers) = stragglers(&progress) {
             output::note(format_args!("warning: nodeherd's marks may still be on {stragglers}"));
         }
@@ -117,8 +123,9 @@ impl Args {
 
 /// The Nodes that could not be written.
 fn stragglers(progress: &Progress) -> Option<String> {
-    let paused = (progress.paused > 0)
-        .then(|| format!("{} with the annotation {PAUSED}", count(progress.paused, "node")));
+    let paused = (progress.paused > 0).then(|| {
+        format!("{} with the annotation {PAUSED} or in a paused group", count(progress.paused, "node"))
+    });
     let failed = progress.failures.iter().next().map(|(node, reason)| {
         format!("{} that cannot be written ({node}: {reason})", count(progress.failed, "node"))
     });

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use nodeherd_wire::v1::{RuleBody, RuleList};
 
+use super::history;
 use crate::client::{Client, path};
 use crate::converge::Waiting;
 use crate::output::{self, Format};
@@ -21,6 +22,22 @@ pub enum Command {
         cluster: String,
         /// The rule's name
         name: String,
+    },
+    /// Show a rule's revisions: who, when, and what differed
+    History {
+        /// The cluster's name or uuid
+        cluster: String,
+        /// The rule's name, even if it is deleted
+        name: String,
+    },
+    /// Go back to an earlier revision of a rule, even one that is deleted
+    Undo {
+        /// The cluster's name or uuid
+        cluster: String,
+        /// The rule's name
+        name: String,
+        #[command(flatten)]
+        undo: history::Undo,
     },
     /// Delete a rule, and take its labels and taints off the nodes
     Delete {
@@ -45,6 +62,12 @@ impl Command {
             }
             Self::Show { cluster, name } => format
                 .print_object(&client.get::<RuleBody>(&path(&["clusters", &cluster, "rules", &name])).await?),
+            Self::History { cluster, name } => {
+                history::show(client, &path(&["clusters", &cluster, "rules", &name]), false, format).await
+            }
+            Self::Undo { cluster, name, undo } => {
+                undo.run(client, &path(&["clusters", &cluster, "rules", &name]), format).await
+            }
             Self::Delete { cluster, name, waiting } => {
                 client.delete(&path(&["clusters", &cluster, "rules", &name])).await?;
                 waiting.shed(client, &cluster, &format!("rule/{name}")).await

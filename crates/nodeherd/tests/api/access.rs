@@ -13,7 +13,8 @@ on_both_databases!(
 
 const PUBLIC: [&str; 5] = ["GET /", "GET /healthz", "GET /readyz", "GET /v1", "POST /admission/{cluster}"];
 /// What any tenant may ask for. Every other route must refuse one who owns nothing.
-const FOR_ANY_TENANT: [&str; 3] = ["GET /v1/clusters", "GET /v1/export", "GET /v1/openapi.json"];
+const FOR_ANY_TENANT: [&str; 4] =
+    ["GET /v1/clusters", "GET /v1/export", "GET /v1/openapi.json", "POST /v1/sign-in"];
 const POSTS_THAT_ONLY_READ: [&str; 1] = ["POST /v1/plan"];
 
 struct Route {
@@ -119,9 +120,13 @@ fn a_read_only_token_reads_and_plans_but_never_writes(lab: &Lab) {
         for token in tokens.iter().filter(|_| !route.is_public) {
             let reply = route.ask(&site, Some(token), "prod");
             match route.name.as_str() {
-                "GET /v1/tokens" => reply.is_refusal(403, &["admin"]),
+                "GET /v1/tokens" | "POST /v1/doctor" => reply.is_refusal(403, &["admin"]),
+                "POST /v1/sign-in" => drop(reply.is(201)),
+                name if name.ends_with("/undo") => reply.is_refusal(409, &["no earlier revision"]),
                 // This server has no files, and a tenant may not learn even that.
-                "GET /v1/files" if *token == tokens[1] => reply.is_refusal(403, &["tenant"]),
+                "GET /v1/files" | "GET /v1/audit" | "GET /metrics" if *token == tokens[1] => {
+                    reply.is_refusal(403, &["tenant"]);
+                }
                 "GET /v1/files" => reply.is_refusal(404, &["-f"]),
                 name if name.starts_with("GET") || POSTS_THAT_ONLY_READ.contains(&name) => {
                     reply.is(200);

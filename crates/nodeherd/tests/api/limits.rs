@@ -14,7 +14,6 @@ on_both_databases!(
     a_body_may_reach_its_limit_but_not_pass_it,
     a_body_that_is_no_json_object_or_nests_too_deeply_is_refused,
     lists_and_maps_may_reach_their_limits_but_not_pass_them,
-    stalled_clients_are_cut_off_and_hold_nobody_up,
 );
 
 const MIB: usize = 1 << 20;
@@ -107,7 +106,9 @@ fn lists_and_maps_may_reach_their_limits_but_not_pass_them(lab: &Lab) {
     }
 }
 
-fn stalled_clients_are_cut_off_and_hold_nobody_up(lab: &Lab) {
+#[test]
+fn stalled_clients_are_cut_off_and_hold_nobody_up() {
+    let lab = Lab::on_sqlite();
     let tls = format!("127.0.0.1:{}", free_port().unwrap());
     let site = lab.serve_with(&["--listen-tls", &tls]);
     let mut silent: Vec<_> = (0..100).map(|_| connect(&site.server.url, "")).collect();

@@ -26,6 +26,7 @@ mod access;
 mod clusters;
 mod commands;
 mod create;
+mod history;
 mod https;
 mod limits;
 mod lists;

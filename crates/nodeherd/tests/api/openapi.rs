@@ -10,8 +10,6 @@ use crate::common::Nodeherd;
 use crate::lab::Lab;
 use crate::site::{GROUPS, Site};
 
-on_both_databases!(schemathesis_finds_no_server_error);
-
 #[test]
 fn the_served_document_is_the_one_in_docs() {
     let user = Nodeherd::new();
@@ -79,7 +77,10 @@ fn pinned(site: &Site) -> Value {
     document
 }
 
-fn schemathesis_finds_no_server_error(lab: &Lab) {
+/// On the database that refuses more, such as a NUL in text.
+#[test]
+fn schemathesis_finds_no_server_error() {
+    let lab = Lab::on_postgres();
     let site = lab.serve();
     site.add_gpu();
     site.create(&json!({"name": "spare"})).is(202);

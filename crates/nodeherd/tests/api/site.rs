@@ -64,7 +64,10 @@ pub fn assert_has(body: &Value, expected: &Value) {
 
 impl Site {
     pub fn new(server: Server) -> Self {
-        Self { server, http: Client::builder().no_proxy().timeout(TIMEOUT).build().unwrap() }
+        Self {
+            server,
+            http: Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap(),
+        }
     }
 
     /// A request with no token and no microversion.

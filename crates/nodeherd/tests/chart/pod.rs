@@ -1,11 +1,13 @@
 //! Stands in for a controller and a kubelet. The binary runs as the pod's user, with the pod's arguments,
 //! variables and token, in a root directory that holds only its libraries and the pod's volumes.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use nodeherd_lab::{Kube, Process, Scratch, output, tools, wait_for};
 use serde_json::{Value, json};
 
@@ -59,7 +61,7 @@ impl<'a> Pod<'a> {
         pod
     }
 
-    /// Fills the volumes that are not the host's. Again, it brings those of ConfigMaps up to date.
+    /// Fills the volumes that are not the host's. Again, it brings those of ConfigMaps and Secrets up to date.
     pub fn mount(&self) {
         for (path, volume) in self.mounts() {
             if volume["emptyDir"].is_object() {
@@ -69,8 +71,23 @@ impl<'a> Pod<'a> {
                 for (key, value) in map["data"].as_object().unwrap() {
                     self.write(&format!("{path}/{key}"), text(value));
                 }
+            } else if let Some(name) = volume["secret"]["secretName"].as_str() {
+                let mode = volume["secret"]["defaultMode"].as_u64().unwrap().try_into().unwrap();
+                let group = self.spec["securityContext"]["fsGroup"].as_u64().map(|it| it.try_into().unwrap());
+                for (key, value) in self.secret(name) {
+                    self.write(&format!("{path}/{key}"), value);
+                    let file = self.root.join(format!("{}/{key}", &path[1..]));
+                    chown(&file, None, group).unwrap();
+                    fs::set_permissions(file, Permissions::from_mode(mode)).unwrap();
+                }
             }
         }
+    }
+
+    fn secret(&self, name: &str) -> BTreeMap<String, String> {
+        let secret = self.release.api().get(&format!("{NAMESPACE}/secrets/{name}")).unwrap();
+        let decoded = |value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+        secret["data"].as_object().unwrap().iter().map(|(key, value)| (key.clone(), decoded(value))).collect()
     }
 
     /// Gives the host a file, which the pod sees only if it mounts it.
@@ -113,6 +130,11 @@ impl<'a> Pod<'a> {
         let mut command = Command::new(tools::on_path("unshare").unwrap());
         command.env_clear().env("KUBERNETES_SERVICE_HOST", host).env("KUBERNETES_SERVICE_PORT", port);
         for variable in items(&self.spec["containers"][0]["env"]) {
+            let from = &variable["valueFrom"]["secretKeyRef"];
+            if let Some(name) = from["name"].as_str() {
+                command.env(text(&variable["name"]), &self.secret(name)[text(&from["key"])]);
+                continue;
+            }
             let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
                 Some(field) => &self.spec[field.trim_start_matches("spec.")],
                 None => &variable["value"],

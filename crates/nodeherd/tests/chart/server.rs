@@ -1,5 +1,6 @@
 //! The server's pod, with only the rights that the chart gives it.
 
+use nodeherd_core::impact::Resource;
 use serde_json::{Value, json};
 
 use crate::common::{TIMEOUT, assert_says, eventually, group};
@@ -51,12 +52,36 @@ fn with_default_values_it_starts_where_every_node_is_gated_and_lifts_the_gate() 
     for (method, path) in [
         ("DELETE", "/api/v1/nodes/only"),
         ("GET", "/api/v1/namespaces/herd/secrets"),
-        ("GET", "/api/v1/pods"),
+        ("DELETE", "/api/v1/namespaces/default/pods/any"),
+        ("GET", "/api/v1/configmaps"),
         ("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"),
         ("GET", &format!("{ADMISSION}/mutatingwebhookconfigurations/another")),
     ] {
         assert_eq!(pod.api().request(method, path, "", None).unwrap().0, 403, "{method} {path}");
     }
+    for resource in Resource::WORKLOADS.into_iter().chain([Resource::Pods, Resource::Budgets]) {
+        let path = match resource.names() {
+            ("", plural, _) => format!("/api/v1/{plural}"),
+            (group, plural, _) => format!("/apis/{group}/v1/{plural}"),
+        };
+        pod.api().get(&path).unwrap();
+    }
+    for (group, resource, subresource) in
+        [("", "pods", "eviction"), ("", "events", ""), ("events.k8s.io", "events", "")]
+    {
+        let asked =
+            json!({"verb": "create", "group": group, "resource": resource, "subresource": subresource});
+        let review = json!({"spec": {"resourceAttributes": asked}});
+        let verdict =
+            pod.api().create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).unwrap();
+        assert_eq!(verdict["status"]["allowed"], true, "{asked}");
+    }
+}
+
+/// With only the one that is tainted, the server's own Deployment would be stranded, and the change held.
+fn add_nodes(release: &Release) {
+    release.add_node("web-1", &[]);
+    release.add_node("spare", &[]);
 }
 
 #[test]
@@ -64,7 +89,7 @@ fn the_webhook_and_the_objects_outlast_an_upgrade_and_a_new_pod() {
     let installation = "it's \"$(HOME)\": {{ x }} #1";
     let values = |version| json!({"cluster": "prod", "installation": installation, "objects": web(version)});
     let release = Release::install("restricted", values("1.10"));
-    release.add_node("web-1", &[]);
+    add_nodes(&release);
     let pod = Pod::of(&release, SERVER);
     let server = pod.start();
     server.wait_until("the webhook", TIMEOUT, || admitted(&release, "web-2") == Ok(json!("1.10"))).unwrap();
@@ -124,7 +149,7 @@ fn without_the_webhook_it_serves_a_config_map_of_the_users_and_guards_the_annota
     let release = Release::install("restricted", values);
     let map = json!({"metadata": {"name": "mine"}, "data": {"web.yaml": web("1.10")}});
     release.api().create(&format!("{NAMESPACE}/configmaps"), &map).unwrap();
-    release.add_node("web-1", &[]);
+    add_nodes(&release);
     let pod = Pod::of(&release, SERVER);
     let server = pod.start();
     server

@@ -29,7 +29,8 @@ fn systemd_finds_no_fault_in_the_units() {
     let dir = Scratch::new("units").unwrap();
     for name in ["nodeherd.service", "nodeherd-agent.service"] {
         fs::write(dir.join(name), unit(name).replace(INSTALLED, env!("CARGO_BIN_EXE_nodeherd"))).unwrap();
-        let output = Command::new(&analyze).arg("verify").arg(dir.join(name)).output().unwrap();
+        let output =
+            Command::new(&analyze).args(["verify", "--man=no"]).arg(dir.join(name)).output().unwrap();
         // An unknown setting is only a warning, and the machine's own units may have some too.
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && !said.contains(name), "{said}");

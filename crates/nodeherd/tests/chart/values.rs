@@ -1,10 +1,14 @@
-//! The chart as it renders, without a cluster.
+//! The chart as it renders, and its Secrets at work in a pod.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::common::assert_says;
-use crate::release::{chart, helm};
+use crate::common::{TIMEOUT, assert_says};
+use crate::pod::Pod;
+use crate::release::{Release, chart, helm};
+
+const KEYS: [&str; 2] =
+    ["AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=", "BBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBA="];
 
 fn render(name: &str, mut values: Value) -> Result<Vec<Value>> {
     values["image"] = json!("example.com/nodeherd:test");
@@ -61,6 +65,12 @@ fn by_default_nothing_is_pruned_there_is_no_agent_and_the_webhook_fails_open() {
 }
 
 #[test]
+fn the_values_of_an_earlier_install_still_do() {
+    let earlier = json!({"database": null, "key": null, "replicas": null, "server": {"tlsSecret": null}});
+    assert_eq!(render("nodeherd", earlier).unwrap(), render("nodeherd", json!({})).unwrap());
+}
+
+#[test]
 fn values_stay_text() {
     let text = "\u{feff}  a: 1.10\r\n---\nkind: Secret\n\t{{ fail \"x\" }} \\n 'é' # <&>\n";
     let objects = render("123", json!({"objects": text, "installation": "$(HOME)\nkind: x"})).unwrap();
@@ -81,9 +91,73 @@ fn values_that_would_do_harm_or_nothing_are_refused() {
         (json!({"cluster": "a/b"}), "cluster"),
         (json!({"agent": {"enable": true}}), "enable"),
         (json!({"webhook": {"failurePolicy": "Fail"}}), "webhook.exemptNodes"),
+        (json!({"replicas": 2}), "need a database"),
+        (json!({"replicas": 0}), "replicas"),
+        (json!({"database": {"url": "postgres://db"}}), "openssl rand"),
+        (json!({"key": {"text": KEYS[0]}}), "only with a database"),
+        (json!({"database": {"url": "postgres://db", "existingSecret": "x"}}), "not both"),
+        (json!({"database": {"url": "sqlite://db"}, "key": {"text": KEYS[0]}}), "postgres://"),
+        (json!({"database": {"url": "postgres://db"}, "key": {"text": "hunter2"}}), "32 bytes"),
     ] {
         assert_says(&render("nodeherd", values).unwrap_err().to_string(), &[message]);
     }
     let error = helm(&["template", &chart()], &json!({})).unwrap_err();
     assert_says(&error.to_string(), &["build the Dockerfile"]);
+}
+
+#[test]
+fn replicas_share_secrets_that_the_user_owns() {
+    let values = json!({
+        "replicas": 3,
+        "database": {"existingSecret": "db"},
+        "key": {"existingSecret": "k"},
+        "server": {"tlsSecret": "t"},
+    });
+    let objects = render("nodeherd", values).unwrap();
+    assert!(objects.iter().all(|object| object["kind"] != "Secret"));
+    let spec = &only(&objects, "Deployment")["spec"];
+    assert_eq!([&spec["replicas"], &spec["strategy"]["type"]], ["3", "RollingUpdate"]);
+    let parts = [
+        r#""name":"db""#,
+        r#""secretName":"k""#,
+        r#""secretName":"t""#,
+        "--tls-cert=/etc/nodeherd/tls/tls.crt",
+    ];
+    assert_says(&spec.to_string(), &parts);
+}
+
+#[test]
+fn a_pod_with_a_database_follows_a_key_that_is_added_to_its_secret_and_the_next_pod_finds_all() {
+    let postgres = nodeherd_lab::Postgres::start().unwrap();
+    let url = postgres.new_database().unwrap();
+    let values =
+        |keys: &[&str]| json!({"replicas": 2, "database": {"url": url}, "key": {"text": keys.join("\n")}});
+    let release = Release::install("restricted", values(&KEYS[..1]));
+    release.add_node("only", &[]);
+    let start = || {
+        let pod = Pod::of(&release, "deployments/nodeherd");
+        let server = pod.start();
+        server.wait_until("the Lease", TIMEOUT, || server.log().contains("holding the Lease")).unwrap();
+        (pod, server)
+    };
+    let shown = |pod: &Pod| serde_json::from_str::<Value>(&pod.exec(&["key", "show", "-o", "json"])).unwrap();
+
+    let (pod, server) = start();
+    assert!(!pod.spec.to_string().contains(&url));
+    pod.exec(&["token", "create", "kept"]);
+    release.upgrade(values(&KEYS));
+    pod.mount();
+    let added = shown(&pod)["keys"][1].take();
+    pod.exec(&["key", "rotate", "--to", added.as_str().unwrap()]);
+    let report = pod.exec(&["doctor"]);
+    assert_says(
+        &report,
+        &["ok       key", "ok       rights/impact", "ok       rights/webhook", "skipped  webhook/answer"],
+    );
+    server.signal("TERM").unwrap();
+    server.wait(TIMEOUT).unwrap();
+
+    let (next, _server) = start();
+    assert_says(&next.exec(&["token", "list"]), &["kept"]);
+    assert_eq!([&shown(&next)["in_use"], &shown(&next)["in_the_clear"]], [&added, &json!(0)]);
 }

@@ -100,3 +100,18 @@ fn the_server_does_not_open_the_path_in_a_cluster_object() {
     assert!((400..500).contains(&status), "{status}");
     assert_says(&reply.to_string(), &["opens no paths"]);
 }
+
+#[test]
+fn the_password_in_the_url_of_a_proxy_or_a_server_is_not_repeated() {
+    let mut cluster = nowhere();
+    let address = cluster["server"].as_str().unwrap().replace("https://", "me:hunter2@");
+    cluster["proxy-url"] = format!("socks4://{address}").into();
+    let of_proxy = refusal(&kubeconfig(&cluster, &json!({"token": "t"})), &[]);
+    let user = Nodeherd::new();
+    user.write("token", "t");
+    let of_server =
+        user.fails(&["cluster", "list", "--token-file", "token", "--server", &format!("http://{address}")]);
+    for (error, says) in [(of_proxy, "must start with"), (of_server, "cannot reach")] {
+        assert!(error.contains(says) && !error.contains("hunter2"), "{error}");
+    }
+}

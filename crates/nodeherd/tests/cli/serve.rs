@@ -16,6 +16,20 @@ fn only_the_owner_can_reach_the_socket_the_token_and_the_store() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn threads_share_one_heap_unless_the_user_says_otherwise() {
+    let heaps = |user: Nodeherd| {
+        let server = user.serve(&[]);
+        let variables = fs::read_to_string(format!("/proc/{}/environ", server.process.pid())).unwrap();
+        variables.split('\0').find_map(|it| it.strip_prefix("MALLOC_ARENA_MAX=").map(String::from))
+    };
+    assert_eq!(heaps(Nodeherd::new()).as_deref(), Some("1"));
+    assert_eq!(heaps(Nodeherd::new().env("MALLOC_ARENA_MAX", "3")).as_deref(), Some("3"));
+    // As when glibc has dropped the setting.
+    assert_eq!(heaps(Nodeherd::new().env("NODEHERD_STARTED_ANEW", "1")), None);
+}
+
+#[test]
 fn tcp_needs_the_token_and_the_socket_does_not() {
     let user = Nodeherd::new();
     let server = user.serve(&[]);

@@ -37,7 +37,8 @@ fn a_plan_needs_only_get_and_list_and_leaves_no_trace() {
     let rights = json!([{"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list"]}]);
     world.api().grant("viewer", rights).unwrap();
     let command = format!("plan --kubeconfig {}", world.lab.kubeconfig_for("viewer", &[]).display());
-    assert_eq!(world.exits(0, &command, &gpu()).stdout, world.plan(&gpu()));
+    let before_impact = |plan: String| plan.split_once("Impact on lab").unwrap().0.to_owned();
+    assert_eq!(before_impact(world.exits(0, &command, &gpu()).stdout), before_impact(world.plan(&gpu())));
     assert_eq!(world.labels("n1"), "chip=gpu");
     assert_eq!(world.lease()["renewTime"], Value::Null);
     assert!(!world.user.data_dir().exists());

@@ -62,7 +62,7 @@ fn the_example_rights_are_enough_for_a_markdown_plan_in_which_text_stays_text() 
             "\n+   add taint out:NoExecute (evicts pods)\n",
         ],
     );
-    assert!(comment.ends_with("\n````\n"), "{comment}");
+    assert!(comment.ends_with("\n````\n") && !comment.contains("Not judged"), "{comment}");
     assert_says(
         &ci.exits(1, &format!("wait --timeout 0 {flag}"), &file).stderr,
         &["1 node to write", "would hold"],

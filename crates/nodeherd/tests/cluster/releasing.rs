@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::common::{assert_says, eventually, group, object, rule};
-use crate::world::{LEASE, TAINT, World, gpu};
+use crate::world::{LEASE, TAINT, World, gpu, gpu_with};
 
 const GATE: &str = "startup-taint.cluster-autoscaler.kubernetes.io/nodeherd";
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -105,6 +105,20 @@ fn a_served_cluster_loses_its_gates_lease_webhook_and_policy_once_no_node_is_pau
     assert_eq!(ended["gated"], began["gated"]);
     assert_eq!(ended["n1"]["labels"], json!({"chip": "gpu", "workload": "gpu"}));
     assert_eq!((&ended["n1"]["annotations"], world.taints("n1")), (&Value::Null, vec![TAINT.into()]));
+}
+
+#[test]
+fn only_an_admin_calls_a_release_off() {
+    let world = World::new();
+    let server = world.user.serve(&[]);
+    world.node("n1", "chip=gpu").apply(&gpu());
+    world.annotate("n1", "nodeherd.io/paused", Some(""));
+    assert_says(&world.user.fails(&["release", "lab"]), &["nodeherd.io/paused"]);
+    let (file, tenant) = (gpu_with("cluster: lab"), world.tenant());
+    let apply = format!("apply --no-wait --server {} --token-file token", server.url);
+    assert_says(&tenant.exits(1, &apply, &file).stderr, &["being released"]);
+    world.exits(0, "apply --no-wait", &file);
+    tenant.exits(0, &apply, &file);
 }
 
 #[test]

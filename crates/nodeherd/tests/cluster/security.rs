@@ -74,11 +74,14 @@ fn no_route_and_no_log_line_holds_a_credential() {
         world.exits(0, &format!("plan -o json {flag}"), &file).stdout,
         world.exits(0, &format!("apply -o json {flag}"), &file).stdout,
     ];
+    // So that there is something to undo.
+    world.apply(&file.replace("workload: gpu", "workload: ml").replace("rack: a", "rack: b"));
     // The list of routes comes from the server, so that a new one is covered too.
     let api = server.get("/v1/openapi.json");
     let routes = api["paths"].as_object().unwrap().iter().filter(|(_, methods)| methods.get("get").is_some());
     for (route, _) in routes {
         let path = route.replace("{cluster}", "lab").replace("{nodegroup}", "gpu").replace("{rule}", "rack");
+        let path = path.replace("{node}", "n1");
         let (status, reply) =
             server.request_with(&[("X-Auth-Token", &server.token), LATEST], "GET", &path, None);
         assert!(status == 200 || path.contains('{') || !path.starts_with("/v1/clusters"), "{path}: {reply}");

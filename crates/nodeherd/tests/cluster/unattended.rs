@@ -158,3 +158,15 @@ fn the_api_cannot_change_what_the_files_manage_until_they_let_go_of_it() {
     server.stop();
     world.user.ok(&["rule", "delete", "lab", "rack"]);
 }
+
+#[test]
+fn files_come_into_force_again_after_a_restore() {
+    let world = World::new();
+    let _server = serve(&world, &[], WEB);
+    world.user.ok(&["backup", "old.backup"]);
+    world.user.write(PATH, WEB.replace("frontend", "backend"));
+    world.user.ok(&WAIT);
+    world.user.ok(&["restore", "old.backup", "--replace"]);
+    let tier = || world.user.json(&["nodegroup", "show", "lab", "web"])["node_labels"]["tier"].take();
+    eventually(|| (tier(), world.labels("n3")), (json!("backend"), "tier=backend".into()));
+}

@@ -61,6 +61,14 @@ impl World {
         Self::on(self.lab.clone(), false)
     }
 
+    /// A colleague with a file `token`, which is for the project `default`.
+    pub fn tenant(&self) -> Self {
+        let (tenant, made) =
+            (self.colleague(), self.user.json(&["token", "create", "t", "--project", "default"]));
+        tenant.user.write("token", made["token"].as_str().unwrap());
+        tenant
+    }
+
     pub fn api(&self) -> &Kube {
         self.lab.api()
     }

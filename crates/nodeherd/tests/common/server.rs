@@ -74,7 +74,7 @@ impl Server {
 
 fn client() -> ClientBuilder {
     nodeherd_drivers::install_tls();
-    Client::builder().no_proxy().timeout(TIMEOUT)
+    Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT)
 }
 
 fn send(

@@ -30,4 +30,6 @@ mod files;
 mod groups;
 mod hosts;
 mod races;
+mod replicas;
+mod replicas_of_clusters;
 mod upstream_bugs;

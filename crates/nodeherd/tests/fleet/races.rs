@@ -13,10 +13,10 @@ on_both_databases!(
     concurrent_additions_to_one_host_are_all_kept,
 );
 
-const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+pub const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 /// Does `work` for each of [`NAMES`] at the same moment.
-fn at_once<T: Send>(work: impl Fn(&str) -> T + Sync) -> [T; NAMES.len()] {
+pub fn at_once<T: Send>(work: impl Fn(&str) -> T + Sync) -> [T; NAMES.len()] {
     let start = Barrier::new(NAMES.len());
     let run = |name| {
         start.wait();
@@ -29,7 +29,7 @@ fn at_once<T: Send>(work: impl Fn(&str) -> T + Sync) -> [T; NAMES.len()] {
 
 /// The one of [`NAMES`] whose status is picked out.
 #[track_caller]
-fn only(statuses: [u16; NAMES.len()], is_it: impl Fn(u16) -> bool) -> &'static str {
+pub fn only(statuses: [u16; NAMES.len()], is_it: impl Fn(u16) -> bool) -> &'static str {
     let picked: Vec<_> = NAMES.into_iter().zip(statuses).filter(|(_, status)| is_it(*status)).collect();
     assert!(picked.len() == 1 && statuses.iter().all(|status| *status < 500), "{statuses:?}");
     picked[0].0

@@ -1,5 +1,6 @@
 //! What each test has to itself: a database with three hosts, and a server.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use nodeherd_core::fleet::{Endpoint, Fleet};
@@ -25,6 +26,8 @@ pub struct Site {
     pub server: Server,
     pub user: Nodeherd,
     http: Client,
+    /// What its replicas share: the database's URL, and the key file.
+    shared: (String, PathBuf),
 }
 
 pub fn group(name: &str) -> String {
@@ -72,12 +75,32 @@ impl Site {
 
     fn new(user: Nodeherd, url: &str) -> Self {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(add_hosts(url));
-        let user = user.env("NODEHERD_DATABASE_URL", url).env("EDITOR", "sh editor.sh");
-        let server = user.serve(&[]);
-        let site =
-            Self { server, user, http: Client::builder().no_proxy().timeout(TIMEOUT).build().unwrap() };
+        let key = user.dir().join("key");
+        let site = Self::serve(user, (url.into(), key), &[]);
         eventually(|| column(&site.list(HOSTS), "status"), Value::from(["Offline"; 3]));
         site
+    }
+
+    fn serve(user: Nodeherd, shared: (String, PathBuf), flags: &[&str]) -> Self {
+        let user = user.env("NODEHERD_DATABASE_URL", &shared.0).env("NODEHERD_KEY_FILE", &shared.1);
+        let user = user.env("EDITOR", "sh editor.sh");
+        let server = user.serve(flags);
+        Self {
+            server,
+            user,
+            http: Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap(),
+            shared,
+        }
+    }
+
+    /// Another server on the same database, with a data directory of its own.
+    pub fn replica(&self, flags: &[&str]) -> Self {
+        self.replica_of(Nodeherd::new(), flags)
+    }
+
+    /// The same, for a user who has files.
+    pub fn replica_of(&self, user: Nodeherd, flags: &[&str]) -> Self {
+        Self::serve(user, self.shared.clone(), flags)
     }
 
     /// A request with no credential.

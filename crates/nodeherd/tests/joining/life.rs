@@ -90,10 +90,10 @@ fn run_workload(replicas: u32) {
          "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}},
     ]});
     LAB.kubectl_stdin(&["apply", "-f", "-"], &objects.to_string()).unwrap();
-    eventually(
-        || kubectl("get poddisruptionbudget web -o jsonpath={.status.currentHealthy}"),
-        replicas.to_string(),
-    );
+    let budget =
+        "get poddisruptionbudget web -o jsonpath={.status.currentHealthy},{.status.disruptionsAllowed}";
+    eventually(|| kubectl("get deployment web -o jsonpath={.status.replicas}"), replicas.to_string());
+    eventually(|| kubectl(budget), format!("{replicas},{}", replicas - 1));
 }
 
 const TRIGGER: &str = "{name: environment, value: production, triggerRollingOnUpdate: true}";
@@ -131,6 +131,8 @@ fn heal(user: &User) {
         || server.request_on_socket("GET", "/v1/clusters/lab", None).1["status"].clone(),
         "UPDATE_COMPLETE",
     );
+    // Until it is collected, a pod of the lost Node counts as healthy, and a scale-in may keep just that one.
+    kubectl(&format!("delete pods --force --field-selector=spec.nodeName={}", before[0]));
     assert!(names().contains(&before[1]));
     assert_eq!(nodes(), names());
     server.stop();

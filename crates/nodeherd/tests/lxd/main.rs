@@ -12,4 +12,5 @@ mod members;
 mod placement;
 mod projects;
 mod remotes;
+mod replicas;
 mod tenants;

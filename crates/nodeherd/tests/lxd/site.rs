@@ -19,7 +19,7 @@ pub struct Lxc(Nodeherd);
 
 impl Lxc {
     /// Its remote `local` is the socket in `dir`.
-    fn new(lab: &LxdHosts, dir: &Path) -> Self {
+    pub fn new(lab: &LxdHosts, dir: &Path) -> Self {
         let mut command = lab.command("env");
         command.arg(format!("LXD_DIR={}", dir.display())).args(["LXD_CONF=client", "lxc"]);
         let runner = Nodeherd::through(&command);

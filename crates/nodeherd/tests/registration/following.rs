@@ -88,7 +88,8 @@ fn a_server_that_starts_on_a_bad_file_is_alive_but_not_ready_until_that_is_mende
     let server = user.spawn(&["serve", "--listen", &address, "-f", "objects", "--kubeconfig", kubeconfig]);
     server.wait_until("the error", TIMEOUT, || server.log().contains("objects/all.yaml:")).unwrap();
     nodeherd_drivers::install_tls();
-    let client = reqwest::blocking::Client::builder().no_proxy().timeout(TIMEOUT).build().unwrap();
+    let client =
+        reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap();
     let status = |path| client.get(format!("http://{address}/{path}")).send().unwrap().status().as_u16();
     assert_eq!(["healthz", "readyz"].map(status), [200, 503]);
 

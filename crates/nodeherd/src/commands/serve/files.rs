@@ -11,8 +11,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use nodeherd_control::{ApplyOptions, Control, Error, Preview};
+use nodeherd_control::history::acting;
+use nodeherd_control::{ApplyOptions, Control, Error, Footing, Preview};
 use nodeherd_core::access::Caller;
+use nodeherd_core::history::Actor;
 use nodeherd_core::name::Name;
 use nodeherd_core::unattended::{Reading, Verdict, damage};
 use nodeherd_wire::v1::{ApplyRequest, ProblemBody};
@@ -22,7 +24,8 @@ use crate::manifests::{Manifests, Scope};
 /// Files are polled, since a mounted ConfigMap changes by a swap of links that a watch on a file misses.
 const POLL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(5);
-/// A hold mostly ends by a change to the files, which is seen at once. Each look lists every Node.
+/// A hold mostly ends by a change to the files, which is seen at once. Each look lists every Node and
+/// pod, so on a large cluster the pause is longer.
 const RETRY_HELD: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args, Clone)]
@@ -52,8 +55,8 @@ pub struct Follower {
     /// When to act on `last_read`. None if that would change nothing.
     due: Option<Instant>,
     verdict: Verdict,
-    /// The generations of the clusters when it was reached.
-    judged_at: Vec<u64>,
+    /// What was stored when it was reached.
+    footing: Footing,
     /// Clusters whose Lease has yet to be told what is in force.
     unrecorded: Vec<Name>,
 }
@@ -83,7 +86,7 @@ impl Files {
             good_texts: BTreeMap::new(),
             due: None,
             verdict: Verdict::Unread,
-            judged_at: Vec::new(),
+            footing: Footing::default(),
             unrecorded: Vec::new(),
         };
         follower.step().await;
@@ -105,8 +108,19 @@ impl Follower {
     }
 
     async fn step(&mut self) {
+        let applies = self.control.applies_files().await;
         let Some((manifests, asked)) = self.read().await else { return };
         let before = self.last_read.replace(asked.clone());
+        // A standby reads along, so that it takes over with its kubeconfig pinned and can tell a cut file.
+        if !applies {
+            let in_force = self.control.files_in_force_elsewhere();
+            if asked.is_ok() && in_force.as_ref() == Some(&manifests.digest()) {
+                self.good_texts.clone_from(manifests.texts());
+            }
+            self.take_over &= in_force.is_none();
+            (self.due, self.verdict) = (Some(Instant::now()), Verdict::Unread);
+            return;
+        }
         if before.as_ref() != Some(&asked) {
             self.due = Some(Instant::now());
             // A file caught in mid-write can be valid and yet lack objects, so it must read the same twice.
@@ -114,16 +128,19 @@ impl Follower {
                 return;
             }
         }
-        // A deletion or a release by hand can end a hold.
         let is_due = self.due.is_some_and(|due| due <= Instant::now())
-            || (matches!(self.verdict, Verdict::Held(_)) && self.generations().await != self.judged_at);
+            || self.control.is_outdated(&self.verdict, &self.footing).await;
         if is_due {
+            let started = Instant::now();
             let verdict = match &asked {
                 Ok(request) => self.apply(&manifests, request).await,
                 Err(reason) => Verdict::Refused(reason.clone()),
             };
-            self.conclude(verdict, asked.is_ok());
-            self.judged_at = self.generations().await;
+            self.conclude(verdict, asked.is_ok(), started.elapsed());
+            match self.control.footing().await {
+                Ok(footing) => self.footing = footing,
+                Err(_) => self.due = self.due.or(Some(Instant::now() + RETRY)),
+            }
         }
         // Objects can move between files, and comments change, with nothing to apply.
         if is_due || self.good_texts != *manifests.texts() {
@@ -137,12 +154,6 @@ impl Follower {
             };
             self.control.report_files(Reading { digest, file_digests, verdict: self.verdict.clone() });
         }
-    }
-
-    /// The generation of each cluster, which any write raises.
-    async fn generations(&self) -> Vec<u64> {
-        let clusters = self.control.clusters(&Caller::LOCAL).await.unwrap_or_default();
-        clusters.iter().map(|state| state.cluster.generation).collect()
     }
 
     async fn read(&mut self) -> Option<(Manifests, Asked)> {
@@ -181,12 +192,14 @@ impl Follower {
             unattended: true,
             ..ApplyOptions::default()
         };
-        let preview = match self.control.apply(&Caller::LOCAL, &input, &options).await {
-            Ok(preview) => preview,
-            Err(Error::Input(problems)) => return Verdict::Refused(manifests.report(&problems)),
-            Err(error @ Error::Refused(_)) => return Verdict::Refused(error.to_string()),
-            Err(error) => return Verdict::Failing(error.to_string()),
-        };
+        let actor = Actor { name: "files".into(), action: "serve -f".into(), request_id: None };
+        let preview =
+            match acting(actor, Box::pin(self.control.apply(&Caller::LOCAL, &input, &options))).await.0 {
+                Ok(preview) => preview,
+                Err(Error::Input(problems)) => return Verdict::Refused(manifests.report(&problems)),
+                Err(error @ Error::Refused(_)) => return Verdict::Refused(error.to_string()),
+                Err(error) => return Verdict::Failing(error.to_string()),
+            };
         let verdict = judge(&preview);
         if matches!(verdict, Verdict::InForce(_)) {
             warnings
@@ -214,7 +227,7 @@ impl Follower {
     }
 
     /// `can_pass` says whether a refusal rests on what is stored, which can change, and not on the files alone.
-    fn conclude(&mut self, verdict: Verdict, can_pass: bool) {
+    fn conclude(&mut self, verdict: Verdict, can_pass: bool, took: Duration) {
         let is_news = verdict != self.verdict;
         let retry = match &verdict {
             Verdict::Unread => None,
@@ -227,13 +240,13 @@ impl Follower {
                 if is_news {
                     tracing::warn!("the files are held, and what is stored stays: {reason}");
                 }
-                Some(RETRY_HELD)
+                Some(RETRY_HELD.max(took * 30))
             }
             Verdict::Refused(reason) | Verdict::Failing(reason) => {
                 if is_news {
                     tracing::error!("the files are not in force, and what is stored stays: {reason}");
                 }
-                can_pass.then_some(RETRY)
+                can_pass.then_some(RETRY.max(took * 4).min(RETRY_HELD * 2))
             }
         };
         (self.due, self.verdict) = (retry.map(|pause| Instant::now() + pause), verdict);

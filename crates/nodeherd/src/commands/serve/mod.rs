@@ -1,27 +1,29 @@
 //! `serve`.
 
+mod console;
 mod files;
+mod logging;
 mod sockets;
 mod webhook;
 
 use anyhow::Result;
 use futures::future::{OptionFuture, join_all};
+use nodeherd_api::listen;
 use nodeherd_api::tls::Identity;
-use nodeherd_api::{Api, listen};
 use nodeherd_control::{Control, Serving, new_secret};
 use nodeherd_core::cluster::Secret;
 use nodeherd_core::name::Name;
 use nodeherd_drivers::openstack::{Cloud, Keystone};
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
 
+use self::console::Console;
 use self::files::Files;
+use self::logging::Logging;
 use self::sockets::{Bound, Sockets};
 use self::webhook::Admission;
 use super::stop_signal;
 use crate::data_dir::{Access, DataDir, read_text};
 use crate::options::Options;
-use crate::output::start_logging;
 
 const ADMIN_TOKEN: &str = "admin.token";
 
@@ -42,9 +44,11 @@ pub struct Args {
     #[arg(long, value_name = "CLOUD")]
     keystone_cloud: Option<String>,
 
-    /// error, warn, info or debug, which logs each write to a node
-    #[arg(long, default_value = "info", env = "NODEHERD_LOG", value_name = "LEVEL")]
-    log_level: Level,
+    #[command(flatten)]
+    logging: Logging,
+
+    #[command(flatten)]
+    console: Console,
 
     #[command(flatten)]
     admission: Admission,
@@ -62,7 +66,7 @@ fn admin_token(directory: &DataDir) -> Result<Secret> {
 
 impl Args {
     pub async fn run(self, options: &Options) -> Result<()> {
-        start_logging(self.log_level);
+        self.logging.start();
         let stopped = stop_signal()?;
         let keystone =
             self.keystone_cloud.as_deref().map(|name| Keystone::new(Cloud::named(name)?)).transpose()?;
@@ -73,7 +77,7 @@ impl Args {
         let Bound { listeners, url, identity } =
             self.sockets.bind(&directory, self.admission.webhook_url.as_ref()).await?;
         let serving = Serving {
-            url,
+            url: url.clone(),
             installation: self.installation.map(|name| name.to_string()),
             take_over: self.take_over,
             installs_policy: !self.admission.no_install_policy,
@@ -83,7 +87,7 @@ impl Args {
             keystone,
         };
         let control = Control::start(store, Some(serving)).await?;
-        let (api, stop) = (Api::new(control.clone()), CancellationToken::new());
+        let (api, stop) = (self.console.api(control.clone(), &url), CancellationToken::new());
         let serve = async {
             // Before any request is answered, so that the webhook never speaks for an empty store.
             let started = stop.run_until_cancelled(self.files.start(control.clone(), self.take_over)).await;

@@ -79,6 +79,26 @@ fn a_group_is_made_rolled_resized_and_deleted() {
 }
 
 #[test]
+fn a_tenant_reads_no_commands_of_a_groups_machines() {
+    let world = World::new();
+    let (management, server) = (Management::on(&world), world.user.serve(&[]));
+    for command in ["hush-1", "hush-2"] {
+        let driver = format!("preKubeadmCommands: [{command}]");
+        world.exits(0, "apply --yes --no-wait", &management.group("gpu", &driver, "nodeCount: 0"));
+    }
+    assert_says(&world.user.ok(&["export"]), &["hush-2"]);
+    let tenant = world.tenant();
+    for command in ["export", "nodegroup show lab gpu", "nodegroup history lab gpu"] {
+        let line = format!("{command} -o json --server {} --token-file token", server.url);
+        let said = tenant.user.exits(0, &line.split(' ').collect::<Vec<_>>());
+        assert!(
+            (said.stdout.clone() + &said.stderr).contains("gpu") && !said.stdout.contains("hush"),
+            "{command}"
+        );
+    }
+}
+
+#[test]
 fn marks_decide_what_is_adopted_pruned_and_refused() {
     let world = World::new();
     let management = Management::on(&world);

@@ -1,20 +1,28 @@
 //! What every request passes before it is routed. A route is closed unless it is listed as public.
 
+mod trace;
+
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
+use nodeherd_control::history::acting;
+use nodeherd_core::history::Actor;
 use nodeherd_wire::v1::Microversion;
 use tower::ServiceExt;
 
-use crate::Api;
+use self::trace::RequestId;
+pub use self::trace::name_route;
 use crate::credential::Credential;
 use crate::error::{Failure, Reply};
 use crate::extract::Context;
+use crate::{Api, console};
 
 const PUBLIC: [&str; 4] = ["/", "/v1", "/healthz", "/readyz"];
 /// Routes that take a POST and change nothing.
-const PREVIEWS: [&str; 2] = ["/v1/plan", "/1.0/placement"];
+const PREVIEWS: [&str; 4] = ["/v1/plan", "/v1/doctor", "/v1/sign-in", "/1.0/placement"];
+/// How much of a path the audit log keeps.
+const LONGEST_PATH: usize = 1024;
 const VERSION: HeaderName = HeaderName::from_static("openstack-api-version");
 const OLDEST: HeaderName = HeaderName::from_static("openstack-api-minimum-version");
 const LATEST: HeaderName = HeaderName::from_static("openstack-api-maximum-version");
@@ -34,11 +42,11 @@ impl Api {
     /// Answers one request.
     pub async fn call(&self, peer: Peer, request: Request) -> Response {
         if request.method() == Method::GET {
-            return self.clone().answer(peer, request).await;
+            return self.clone().trace(peer, request).await;
         }
         // A task of its own, so that a client who hangs up cannot stop a write between commit and wake.
         let api = self.clone();
-        tokio::spawn(api.answer(peer, request)).await.unwrap_or_else(|error| {
+        tokio::spawn(api.trace(peer, request)).await.unwrap_or_else(|error| {
             tracing::error!("a request failed: {error}");
             Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed; see its log").into_response()
         })
@@ -48,6 +56,9 @@ impl Api {
         *request.uri_mut() = without_trailing_slash(request.uri());
         request.extensions_mut().insert(peer);
         let path = request.uri().path();
+        if console::serves(path) {
+            return console::answer(self, peer, request).await;
+        }
         let is_versioned = path == "/v1" || path.starts_with("/v1/");
         let is_lxd = path == "/1.0" || path.starts_with("/1.0/");
         let version = if is_versioned { version(request.headers()) } else { Ok(Microversion::OLDEST) };
@@ -74,6 +85,7 @@ impl Api {
 
     async fn route(self, peer: Peer, mut request: Request, version: Reply<Microversion>) -> Reply<Response> {
         let (path, method) = (request.uri().path(), request.method());
+        let mut actor = None;
         if PUBLIC.contains(&path)
             || path.starts_with("/admission/")
             || (method, path) == (&Method::POST, "/1.0/certificates")
@@ -83,11 +95,14 @@ impl Api {
             let only_reads = matches!(*method, Method::GET | Method::HEAD) || PREVIEWS.contains(&path);
             let is_discovery = (method, path) == (&Method::GET, "/1.0");
             let credential = Credential::of(peer, request.headers(), request.extensions().get());
-            match credential.caller(&self.control).await {
-                Ok(caller) if caller.grant.read_only && !only_reads => {
+            match credential.holder(&self.control).await {
+                Ok((caller, _)) if caller.grant.read_only && !only_reads => {
                     return Err(Failure::new(StatusCode::FORBIDDEN, "this token is read-only"));
                 }
-                Ok(caller) => {
+                Ok((caller, name)) => {
+                    let request_id = || request.extensions().get().map(|RequestId(id)| id.clone());
+                    let action = || format!("{method} {path:.LONGEST_PATH$}");
+                    actor = (!only_reads).then(|| Actor { name, action: action(), request_id: request_id() });
                     request.extensions_mut().insert(Context { caller, credential, version: version? });
                 }
                 // This is how `lxc` learns that it has yet to enrol.
@@ -95,7 +110,14 @@ impl Api {
                 Err(failure) => return Err(failure),
             }
         }
-        let Ok(response) = self.router.oneshot(request).await;
+        let Some(actor) = actor else {
+            let Ok(response) = self.router.oneshot(request).await;
+            return Ok(in_our_shape(response).await);
+        };
+        let (Ok(response), is_recorded) = acting(actor.clone(), self.router.oneshot(request)).await;
+        if response.status().is_success() && !is_recorded {
+            self.control.audit_relayed(actor).await;
+        }
         Ok(in_our_shape(response).await)
     }
 }

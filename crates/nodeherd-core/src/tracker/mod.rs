@@ -1,86 +1,60 @@
 //! The memory of a control loop: every Node of a cluster, which to write next, and when to retry.
 //!
 //! ```text
-//! see / forget / declare / tick --> queue --next--> Job --(the caller writes)--> finish
+//! see / forget / declare / tick --> queue --next_work--> Job --(the caller writes)--> finish
+//!                                                   '--> Visit --(lists, evicts)--> finish_visit
 //! ```
+
+mod course;
+mod event;
+mod job;
+mod lanes;
+mod report;
+mod tracked;
+mod visit;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use self::course::{Course, Delay, Pods, Step};
+use self::event::Allowance;
+pub use self::event::Event;
+pub use self::job::{Failure, Job, Outcome};
+use self::lanes::{Lanes, Purpose};
+use self::tracked::{Arrival, Tracked, Turn};
+pub use self::visit::{Finding, Visit};
 use crate::keys::{Key, KeySet};
-use crate::node::{Node, Patch};
-use crate::plan::{Change, Contention, Desired, Dispute, Note};
+use crate::name::{Name, Owner};
+use crate::node::Node;
+use crate::plan::{Contention, Desired, Dispute, Note};
 use crate::status::{ClusterStatus, Standing, Verdict};
 
 /// Conflicts in a row that are retried without a pause.
 const EAGER_RETRIES: u32 = 8;
 
-/// One write to be made.
+/// What to do to one Node.
 #[derive(Debug, Clone)]
-pub struct Job {
-    /// The Node as the plan saw it.
-    pub node: Node,
-    /// What to write.
-    pub patch: Patch,
-    changes: Vec<Change>,
-    is_repair: bool,
-}
-
-/// Why a write failed, which decides how soon it is reported.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Failure {
-    /// The API server will not have it.
-    Refused,
-    /// There was no answer, or a server error.
-    Transient,
-    /// Others keep changing the Node.
-    Busy,
-    /// The API server asks for fewer requests.
-    Throttled,
-}
-
-/// How a write ended.
-#[derive(Debug, Clone)]
-pub enum Outcome {
-    /// It was made, and this is the Node now.
-    Written(Node),
-    /// The Node had changed, to this.
-    Outdated(Node),
-    /// The Node no longer exists.
-    Gone,
-    /// It failed, for this reason.
-    Failed(Failure, String),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Turn {
-    Idle,
-    Queued,
-    Writing,
-    RetryAt(Timestamp),
-}
-
-#[derive(Debug)]
-struct Tracked {
-    node: Node,
-    verdict: Verdict,
-    turn: Turn,
-    attempts: u32,
-    failure: Option<String>,
-    /// Whether it has been in step with the present declarations.
-    was_in_step: bool,
-    contention: Contention,
+pub enum Work {
+    /// Write to it.
+    Write(Box<Job>),
+    /// See to its pods.
+    Visit(Box<Visit>),
 }
 
 /// The Nodes of one cluster on their way to what is declared.
 #[derive(Debug)]
 pub struct Tracker {
     desired: Desired,
-    nodes: BTreeMap<String, Tracked>,
+    /// Boxed, since a tree that is filled in order leaves half of its room empty.
+    nodes: BTreeMap<String, Box<Tracked>>,
     queue: VecDeque<String>,
     timers: BTreeSet<(Timestamp, String)>,
     inquiries: BTreeSet<(String, Option<Key>)>,
+    lanes: Lanes,
+    /// For ordinary writes, and for drains and warnings, which those must not crowd out.
+    allowances: [Allowance; 2],
+    events: Vec<Event>,
 }
 
 /// Whether `new` is known to be no later than `old`. A watch can lag behind the reply to a write.
@@ -92,13 +66,19 @@ fn is_behind(new: &Node, old: &Node) -> bool {
 impl Tracker {
     /// Starts from a whole listing.
     pub fn new(desired: Desired, nodes: Vec<Node>, now: Timestamp) -> Self {
-        let (queue, timers, inquiries) = Default::default();
-        let mut tracker = Self { desired, nodes: BTreeMap::new(), queue, timers, inquiries };
+        let (queue, timers, inquiries, lanes, allowances, events) = Default::default();
+        let mut tracker =
+            Self { desired, nodes: BTreeMap::new(), queue, timers, inquiries, lanes, allowances, events };
         // Each goes to the front, so this leaves them in order.
         for node in nodes.into_iter().rev() {
-            tracker.see(node, now);
+            tracker.take_in(node, Arrival::Unseen, now);
         }
         tracker
+    }
+
+    /// Goes on from what an earlier loop reported, so that a restart cuts no interval short.
+    pub fn resume(&mut self, earlier: &ClusterStatus) {
+        self.lanes.resume(&earlier.next_batches);
     }
 
     /// The Nodes, as last seen.
@@ -120,7 +100,11 @@ impl Tracker {
     pub fn declare(&mut self, desired: Desired, now: Timestamp) {
         self.desired = desired;
         for tracked in self.nodes.values_mut() {
-            (tracked.was_in_step, tracked.attempts, tracked.failure) = (false, 0, None);
+            (tracked.was_in_step, tracked.is_admitted) = (false, false);
+            if tracked.arrival == Arrival::Witnessed {
+                tracked.arrival = Arrival::Unseen;
+            }
+            tracked.forget_failures();
             if matches!(tracked.turn, Turn::RetryAt(_)) {
                 tracked.turn = Turn::Idle;
             }
@@ -128,6 +112,7 @@ impl Tracker {
         for name in self.nodes.keys().cloned().collect::<Vec<_>>() {
             self.replan(&name, false, now);
         }
+        self.lanes.stir();
     }
 
     /// Takes in a later ledger, and plans the Nodes of the machines that are new in it.
@@ -140,6 +125,10 @@ impl Tracker {
     /// Takes in a new or changed Node, which goes ahead of any bulk of work. Returns whether anything
     /// that the planner reads has changed.
     pub fn see(&mut self, node: Node, now: Timestamp) -> bool {
+        self.take_in(node, Arrival::Witnessed, now)
+    }
+
+    fn take_in(&mut self, node: Node, arrival: Arrival, now: Timestamp) -> bool {
         let name = node.name.clone();
         match self.nodes.get_mut(&name) {
             Some(tracked) if is_behind(&node, &tracked.node) => return false,
@@ -159,10 +148,16 @@ impl Tracker {
                     turn,
                     attempts: 0,
                     failure: None,
+                    mishap: None,
+                    is_admitted: false,
+                    recheck_at: None,
                     was_in_step: false,
+                    arrival,
                     contention,
+                    drain: None,
+                    delay: None,
                 };
-                self.nodes.insert(name.clone(), tracked);
+                self.nodes.insert(name.clone(), Box::new(tracked));
             }
         }
         self.replan(&name, true, now);
@@ -172,45 +167,100 @@ impl Tracker {
     /// Drops a deleted Node, unless a later one has taken its name.
     pub fn forget(&mut self, node: &Node) {
         if self.nodes.get(&node.name).is_some_and(|tracked| tracked.node.uid == node.uid) {
-            self.nodes.remove(&node.name);
+            self.remove(&node.name);
         }
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.nodes.remove(name);
+        self.lanes.leave(Purpose::Batch, name);
+        self.lanes.leave(Purpose::Drain, name);
     }
 
     /// When [`Self::tick`] next has something to do.
     pub fn next_tick(&self) -> Option<Timestamp> {
-        self.timers.first().map(|(time, _)| *time)
+        self.timers.first().map(|(time, _)| *time).into_iter().chain(self.lanes.next_opening()).min()
     }
 
     /// Plans the Nodes whose time has come.
     pub fn tick(&mut self, now: Timestamp) {
-        while self.next_tick().is_some_and(|time| time <= now)
+        while self.timers.first().is_some_and(|(time, _)| *time <= now)
             && let Some((_, name)) = self.timers.pop_first()
         {
             self.replan(&name, false, now);
         }
+        self.admit(now);
     }
 
-    /// The next write, planned from the latest that is known. A Node has one at a time.
+    /// Plans the Nodes whose batch or drain can begin.
+    fn admit(&mut self, now: Timestamp) {
+        let is_in = |group: &Name, tracked: &Tracked| {
+            matches!(tracked.verdict.owners.first(), Some(Owner::Group(own)) if own == group)
+                || tracked.verdict.former.iter().any(|it| matches!(it, Owner::Group(old) if old == group))
+        };
+        loop {
+            let size = |group: &Name| self.nodes.values().filter(|tracked| is_in(group, tracked)).count();
+            let admitted = self.lanes.admit(&self.desired, size, now);
+            if admitted.is_empty() {
+                return;
+            }
+            for name in admitted {
+                self.replan(&name, false, now);
+            }
+        }
+    }
+
+    /// The next write, for a caller that cannot see pods: a NoExecute taint goes on unaided.
     pub fn next(&mut self, now: Timestamp) -> Option<Job> {
-        while let Some(name) = self.queue.pop_front() {
+        loop {
+            match self.next_work(now)? {
+                Work::Write(job) => return Some(*job),
+                Work::Visit(visit) => self.finish_visit(&visit, Finding::Blind, now),
+            }
+        }
+    }
+
+    /// The next thing to do, planned from the latest that is known. A Node has one at a time.
+    pub fn next_work(&mut self, now: Timestamp) -> Option<Work> {
+        loop {
+            self.admit(now);
+            let name = self.queue.pop_front()?;
             let Some(tracked) = self.nodes.get_mut(&name).filter(|tracked| tracked.turn == Turn::Queued)
             else {
                 continue;
             };
             let plan = self.desired.plan(&tracked.node, tracked.contention.disputes(), now);
-            if let Some(patch) = plan.patch {
-                tracked.turn = Turn::Writing;
-                return Some(Job {
-                    node: tracked.node.clone(),
-                    patch,
-                    changes: plan.changes,
-                    is_repair: tracked.was_in_step,
-                });
+            let step = tracked.course(&plan, &self.desired, &mut self.lanes, now).step;
+            tracked.turn = if step.is_some() { Turn::Writing } else { Turn::Idle };
+            match step {
+                Some(Step::Visit(visit)) => return Some(Work::Visit(visit)),
+                Some(Step::Write(patch, changes)) => {
+                    let allowance = &mut self.allowances[usize::from(tracked.drain.is_some())];
+                    let event = Event::of_write(&tracked.node, &changes).filter(|_| allowance.take(now));
+                    let (node, is_repair) = (tracked.node.clone(), tracked.was_in_step);
+                    return Some(Work::Write(Box::new(Job { node, patch, event, changes, is_repair })));
+                }
+                None => self.replan(&name, false, now),
             }
-            tracked.turn = Turn::Idle;
-            self.replan(&name, false, now);
         }
-        None
+    }
+
+    /// Takes in the end of a visit.
+    pub fn finish_visit(&mut self, visit: &Visit, finding: Finding, now: Timestamp) {
+        let name = &visit.node.name;
+        let Some(tracked) = self.nodes.get_mut(name).filter(|tracked| tracked.node.uid == visit.node.uid)
+        else {
+            return;
+        };
+        tracked.turn = Turn::Idle;
+        let warning = tracked.take_finding(visit, finding, now);
+        self.events.extend(warning.filter(|_| self.allowances[1].take(now)));
+        self.replan(name, true, now);
+    }
+
+    /// The next warning to put on a Node.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.events.pop()
     }
 
     /// Takes in the end of a write.
@@ -223,11 +273,11 @@ impl Tracker {
         tracked.turn = Turn::Idle;
         let latest = match outcome {
             Outcome::Gone => {
-                self.nodes.remove(name);
+                self.remove(name);
                 return;
             }
             Outcome::Written(node) => {
-                (tracked.attempts, tracked.failure) = (0, None);
+                tracked.forget_failures();
                 tracked.contention.wrote(&job.changes, &job.patch, job.is_repair, now);
                 Some(node)
             }
@@ -241,6 +291,8 @@ impl Tracker {
             }
             Outcome::Failed(failure, reason) => {
                 tracked.fail(failure, reason, now);
+                // Pods may come before the next try.
+                tracked.drain.take_if(|drain| drain.pods == Pods::None && drain.victims.is_none());
                 None
             }
         };
@@ -268,12 +320,9 @@ impl Tracker {
         self.queue.is_empty()
     }
 
-    /// How the Nodes stand, as the status of `generation`.
-    pub fn status(&self, generation: u64) -> ClusterStatus {
-        ClusterStatus::new(
-            generation,
-            self.nodes.iter().map(|(name, tracked)| (name.as_str(), &tracked.verdict)),
-        )
+    /// How many Nodes are waiting for a write.
+    pub fn depth(&self) -> usize {
+        self.queue.len()
     }
 
     fn replan(&mut self, name: &str, is_urgent: bool, now: Timestamp) {
@@ -281,10 +330,32 @@ impl Tracker {
         tracked.contention.expire(now);
         let plan = self.desired.plan(&tracked.node, tracked.contention.disputes(), now);
         if plan.patch.is_none() {
-            (tracked.attempts, tracked.failure) = (0, None);
+            tracked.forget_failures();
         }
-        tracked.verdict = Verdict::of(&plan).unless_failed(tracked.failure.as_deref());
-        tracked.was_in_step |= tracked.verdict.standing == Standing::InStep;
+        let Course { step, delay } = tracked.course(&plan, &self.desired, &mut self.lanes, now);
+        let mut verdict = Verdict::of(&plan);
+        if plan.patch.is_some() {
+            verdict.standing = match &delay {
+                Some(Delay::Pause) => Standing::Paused,
+                Some(Delay::Jam(reason)) => Standing::Failed(reason.clone()),
+                _ => Standing::Pending,
+            };
+        }
+        let verdict = verdict.unless_failed(tracked.failure.as_deref());
+        if let Standing::Failed(reason) = &verdict.standing
+            && !matches!(tracked.verdict.standing, Standing::Failed(_))
+            && self.allowances[1].take(now)
+        {
+            self.events.push(Event::new(&tracked.node, "OutOfStep", true, reason.clone()));
+        }
+        (tracked.verdict, tracked.delay) = (verdict, delay);
+        if tracked.verdict.standing == Standing::InStep {
+            (tracked.was_in_step, tracked.arrival) = (true, Arrival::Over);
+            tracked.contention.settle();
+        }
+        if let Some(earlier) = std::mem::replace(&mut tracked.recheck_at, plan.recheck_at) {
+            self.timers.remove(&(earlier, name.to_owned()));
+        }
         self.timers.extend(plan.recheck_at.map(|time| (time, name.to_owned())));
         for note in &plan.notes {
             if let Note::Disputed(Dispute { key, manager: None, .. }) = note {
@@ -293,32 +364,13 @@ impl Tracker {
         }
         match tracked.turn {
             Turn::Writing => {}
-            _ if plan.patch.is_none() => tracked.turn = Turn::Idle,
+            _ if step.is_none() => tracked.turn = Turn::Idle,
             Turn::RetryAt(time) if now < time => drop(self.timers.insert((time, name.into()))),
             Turn::Queued if !is_urgent => {}
             _ => {
                 tracked.turn = Turn::Queued;
                 if is_urgent { self.queue.push_front(name.into()) } else { self.queue.push_back(name.into()) }
             }
-        }
-    }
-}
-
-impl Tracked {
-    /// Backs off. A failure that may pass is reported only once it has come again.
-    fn fail(&mut self, failure: Failure, reason: String, now: Timestamp) {
-        self.attempts = self.attempts.saturating_add(1);
-        let (patience, first, longest) = match failure {
-            Failure::Refused => (1, 1000, 60_000),
-            Failure::Transient => (3, 100, 30_000),
-            Failure::Throttled => (u32::MAX, 250, 4000),
-            // A writer who is merely busy is outlasted, so the Node stays pending.
-            Failure::Busy => (u32::MAX, 5, 200),
-        };
-        let pause = SignedDuration::from_millis(longest.min(first << (self.attempts - 1).min(16)));
-        self.turn = Turn::RetryAt(now.checked_add(pause).unwrap_or(now));
-        if self.attempts >= patience {
-            self.failure = Some(reason);
         }
     }
 }

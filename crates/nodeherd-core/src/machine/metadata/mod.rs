@@ -4,6 +4,8 @@
 //! pool labels -> machine labels -> the two system entries     (sanitised; later ones win)
 //! ```
 
+mod explain;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Sighting;

@@ -1,0 +1,88 @@
+//! The clusters, and the groups and rules of one, each beside its progress.
+
+use axum::Extension;
+use axum::extract::{Path, Query, State};
+use maud::{Markup, html};
+use nodeherd_core::cluster::{ClusterState, Life};
+use nodeherd_core::name::Owner;
+
+use super::source::Outline;
+use super::{Page, Place, Service, Who, live};
+use crate::console::ROOT;
+use crate::console::view::layout::{self, Section, Tab};
+use crate::console::view::links;
+use crate::console::view::paging::Sheet;
+use crate::console::view::parts::{self, count};
+
+fn contents(state: &ClusterState) -> String {
+    let groups = state.groups.values().filter(|group| group.life != Life::Deleting).count();
+    format!("{} and {}", count(groups, "group"), count(state.rules.len(), "rule"))
+}
+
+fn board(rows: &Markup, frame: &Markup) -> Markup {
+    html! { div.board { ul.rows { (rows) } (frame) } }
+}
+
+pub async fn list(State(control): Service, Extension(viewer): Who, Query(place): Query<Place>) -> Page {
+    let all = control.clusters(&viewer.caller).await?;
+    let sheet = Sheet::of(&all, live::ROWS, place.page);
+    let rows = html! {
+        @for state in sheet.items {
+            @let cluster = &state.cluster;
+            li {
+                div.line { a.name href=(links::cluster(cluster.name.as_str(), &[])) { (cluster.name) } }
+                p.hint { (contents(state)) " · project " bdi { (cluster.project) } }
+                p.hint { (cluster.api_address) }
+            }
+        }
+    };
+    let content = html! {
+        div.heading { h1.title { "Clusters" } }
+        @if all.is_empty() {
+            div.card { (parts::empty("There is no cluster yet. `nodeherd cluster add NAME --kubeconfig FILE` registers one.")) }
+        } @else {
+            (parts::card(&count(all.len(), "cluster"), &live::switch(ROOT, &place), &board(&rows, &live::beside_clusters(&sheet, &place))))
+            (sheet.pager(ROOT))
+        }
+    };
+    Ok(layout::page(&viewer, Some(Section::Clusters), "Clusters", &content))
+}
+
+fn row(state: &ClusterState, owner: &Owner) -> Markup {
+    let cluster = state.cluster.name.as_str();
+    html! {
+        li {
+            div.line {
+                a.name href=(links::source(cluster, owner)) { (owner.name()) } " "
+                span.kind { (owner.kind()) }
+            }
+            @if let Some(outline) = Outline::of(state, owner) {
+                p.hint { (outline.members()) }
+                p.keys { (parts::keys(&outline.keys)) }
+            }
+        }
+    }
+}
+
+pub async fn show(
+    State(control): Service,
+    Extension(viewer): Who,
+    Path(cluster): Path<String>,
+    Query(place): Query<Place>,
+) -> Page {
+    let state = control.cluster(&viewer.caller, &cluster).await?;
+    let (name, all) = (state.cluster.name.as_str(), live::sources(&state));
+    let (sheet, url) = (Sheet::of(&all, live::ROWS, place.page), links::cluster(name, &[]));
+    let rows = html! {
+        li {
+            div.line { a.name href=(links::cluster(name, &["map"])) { "All nodes" } }
+            p.hint { (contents(&state)) }
+        }
+        @for owner in sheet.items { (row(&state, owner)) }
+    };
+    let content = html! {
+        (parts::card("Groups and rules", &live::switch(&url, &place), &board(&rows, &live::beside_sources(name, &sheet, &place))))
+        (sheet.pager(&url))
+    };
+    Ok(layout::in_cluster(&viewer, &state, (Tab::Groups, None), &content))
+}

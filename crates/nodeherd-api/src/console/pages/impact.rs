@@ -1,0 +1,141 @@
+//! What a plan does to pods.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use maud::{Markup, html};
+use nodeherd_core::text::some_of;
+use nodeherd_wire::v1::{
+    BudgetBody, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, StrandedBody, WorkloadBody,
+};
+
+use crate::console::view::parts::{self, Tone, count, number};
+
+/// Rows of one kind. `nodeherd plan -o json` has them all.
+const ROWS: usize = 50;
+/// Names or reasons in one row.
+const NAMES: usize = 4;
+
+fn row(kind: &str, (namespace, name): (&str, &str), verdict: &Markup, details: &[String]) -> Markup {
+    html! {
+        tr {
+            th scope="row" { (namespace) "/" (name) p.hint { (kind) } }
+            td { (verdict) }
+            td { @for detail in details { p { (detail) } } }
+        }
+    }
+}
+
+fn of_workload(workload: &WorkloadBody, verdict: &Markup, details: &[String]) -> Markup {
+    row(&workload.kind, (&workload.namespace, &workload.name), verdict, details)
+}
+
+fn stranded(it: &StrandedBody) -> Markup {
+    let reasons = it.reasons.iter().take(NAMES).map(|reason| match reason.node_count {
+        0 => format!("{} on the nodes yet to be made", reason.cause),
+        nodes => format!("{} on {}", reason.cause, count(nodes, "node")),
+    });
+    let unwell = Some(it.unavailable_node_count).filter(|nodes| *nodes > 0);
+    let unwell = unwell.map(|nodes| format!("that leaves {}, cordoned or unwell", count(nodes, "node")));
+    of_workload(&it.workload, &Tone::Bad.badge("no node fits"), &reasons.chain(unwell).collect::<Vec<_>>())
+}
+
+fn eviction(it: &EvictionBody) -> Markup {
+    let mut fates = BTreeMap::<_, Vec<_>>::new();
+    for pod in &it.pods {
+        fates.entry((&pod.how, pod.after_seconds)).or_default().push(&pod.name);
+    }
+    let details = fates.into_iter().take(NAMES).map(|((how, seconds), pods)| match seconds {
+        0 => format!("{how}: {}", some_of(&pods, NAMES)),
+        _ => format!("{how} after {seconds} s: {}", some_of(&pods, NAMES)),
+    });
+    let (tone, lost) = if it.has_controller {
+        (Tone::Warn, None)
+    } else {
+        (Tone::Bad, Some("nothing makes it again".into()))
+    };
+    let verdict = tone.badge(format!("loses {} of {}", number(it.pods.len()), count(it.pod_count, "pod")));
+    of_workload(&it.workload, &verdict, &details.chain(lost).collect::<Vec<_>>())
+}
+
+fn budget(it: &BudgetBody) -> Markup {
+    let (tone, verdict, why) = match it.pace.as_str() {
+        _ if it.overridden => (Tone::Bad, "not kept", Some("forceDrain ends the drain that it blocks")),
+        _ if it.broken => (Tone::Bad, "not kept", Some("Kubernetes deletes pods without asking it")),
+        "exhausted" => (Tone::Bad, "blocks", Some("until it allows a disruption")),
+        "starved" => (Tone::Bad, "blocks", Some("too many of its pods do not come back")),
+        "overlapped" => (Tone::Bad, "blocks", Some("a pod has a second budget")),
+        "slowed" => (Tone::Warn, "slows the drain", None),
+        _ => (Tone::Good, "kept", None),
+    };
+    let figures =
+        format!("allows {} now, and covers {} of the pods that go", number(it.allowed), number(it.pod_count));
+    let details: Vec<_> = [figures].into_iter().chain(why.map(Into::into)).collect();
+    row("PodDisruptionBudget", (&it.namespace, &it.name), &tone.badge(verdict), &details)
+}
+
+fn daemon_set(it: &DaemonSetBody) -> Markup {
+    let lists =
+        [("loses", &it.loses), ("stays, but cannot start again, on", &it.lingers), ("gains", &it.gains)];
+    let details = (lists.into_iter().filter(|(_, nodes)| !nodes.is_empty()))
+        .map(|(verb, nodes)| format!("{verb} {}: {}", count(nodes.len(), "node"), some_of(nodes, NAMES)));
+    of_workload(&it.workload, &Tone::Busy.badge("other nodes"), &details.collect::<Vec<_>>())
+}
+
+/// The gravest come first, so that a cut costs the least.
+fn rows<T, K: Ord>(all: &[T], gravity: impl Fn(&T) -> K, show: fn(&T) -> Markup) -> Markup {
+    let mut ranked: Vec<_> = all.iter().collect();
+    ranked.sort_by_key(|it| Reverse(gravity(it)));
+    html! {
+        @for it in ranked.iter().take(ROWS) { (show(it)) }
+        @if all.len() > ROWS {
+            tr { td.hint colspan="3" { "and " (number(all.len() - ROWS)) " more; " code { "nodeherd plan -o json" } " has them all" } }
+        }
+    }
+}
+
+fn findings(impact: &ImpactBody) -> Markup {
+    let totals = [
+        (impact.evictions.iter().map(|it| it.pods.len()).sum(), "Pods removed", Tone::Warn),
+        (impact.stranded.len(), "Workloads stranded", Tone::Bad),
+        (impact.budgets.len(), "Budgets touched", Tone::Warn),
+        (impact.daemon_sets.len(), "DaemonSets moved", Tone::Busy),
+    ];
+    let all = html! {
+        (rows(&impact.stranded, |it| it.pod_count, stranded))
+        (rows(&impact.evictions, |it| (!it.has_controller, it.pods.len()), eviction))
+        (rows(&impact.budgets, |it| (it.broken, it.exceeded), budget))
+        (rows(&impact.daemon_sets, |it| it.loses.len(), daemon_set))
+    };
+    // A count that rests on a failed listing is only a lower bound.
+    let more = if impact.unjudged.is_empty() { "" } else { "+" };
+    html! {
+        ul.totals {
+            @for (total, what, tone) in totals {
+                li class=[(total > 0).then(|| tone.class())] { b { (number(total)) (more) } (what) }
+            }
+        }
+        @if !all.0.is_empty() { (parts::table(&["Object", "Outcome", "Details"], &all)) }
+        p.hint.footnote { (impact.limits) }
+    }
+}
+
+pub fn show(plan: &ClusterPlan) -> Markup {
+    let Some(impact) = &plan.impact else {
+        return parts::card(
+            "Impact on pods",
+            &html! {},
+            &parts::empty("No node changes in a way that a pod can tell."),
+        );
+    };
+    let gaps: BTreeSet<_> = (impact.unjudged.iter())
+        .map(|gap| {
+            let why = gap.error.as_deref().unwrap_or("the cluster's kubeconfig lacks the right");
+            format!("Not judged: {}. Listing {} failed: {why}", gap.subject, gap.resource)
+        })
+        .collect();
+    html! {
+        @if !gaps.is_empty() { div.alert { @for gap in gaps { p { (gap) } } } }
+        (parts::card("Impact on pods", &html! {}, &findings(impact)))
+    }
+}

@@ -1,0 +1,112 @@
+//! One Node, explained.
+
+use axum::Extension;
+use axum::extract::{Path, State};
+use maud::{Markup, html};
+use nodeherd_control::explain::Explained;
+use nodeherd_wire::decode::camel_case;
+use nodeherd_wire::v1::{AccountBody, CandidacyBody, ExplanationBody, NodeBody};
+
+use super::{Page, Service, Who};
+use crate::console::view::layout::{self, Tab};
+use crate::console::view::{links, parts};
+
+/// Groups or rules that do not match, shown before the rest are folded away.
+const MISSES: usize = 12;
+
+fn candidacies(cluster: &str, (title, kind): (&str, &str), all: &[CandidacyBody]) -> Markup {
+    let list = |part: &[CandidacyBody]| {
+        html! {
+            ul.verdicts {
+                @for CandidacyBody { name, verdict, reasons } in part {
+                    li {
+                        div.line { a.name href=(links::cluster(cluster, &[kind, name])) { (name) } " " (parts::state(verdict)) }
+                        @for reason in reasons { p.hint { (reason) } }
+                    }
+                }
+            }
+        }
+    };
+    let matching = all.iter().filter(|it| it.verdict != "no-match").count();
+    let (shown, folded) = all.split_at(all.len().min(matching + MISSES));
+    let content = html! {
+        @if all.is_empty() { (parts::empty("The cluster has none.")) } @else { (list(shown)) }
+        @if !folded.is_empty() { details { summary { (parts::number(folded.len())) " more that do not match" } (list(folded)) } }
+    };
+    parts::card(title, &html! {}, &content)
+}
+
+fn value(text: &str) -> Markup {
+    html! { @if text.is_empty() { span.hint { "(empty)" } } @else { code { (text) } } }
+}
+
+fn account(cluster: &str, account: &AccountBody) -> Markup {
+    let wanted = account.wanted.as_ref().filter(|wanted| Some(*wanted) != account.value.as_ref());
+    html! {
+        tr {
+            th scope="row" { code { (account.key) } }
+            td {
+                @if let Some(now) = &account.value { (value(now)) }
+                @if let Some(wanted) = wanted {
+                    span.hint { @if account.value.is_some() { " to become " } @else { "to be " } } (value(wanted))
+                }
+            }
+            td { (parts::state(&account.state)) }
+            td {
+                @for source in &account.sources {
+                    p {
+                        @if let Ok(owner) = source.owner.parse() { (parts::source(cluster, &owner)) span.hint { " " (owner.kind()) } }
+                        @if let Some(field) = &source.field { span.hint { ", " (camel_case(field)) } }
+                    }
+                }
+                @for detail in account.details() { p.hint { (layout::prose(&detail)) } }
+            }
+        }
+    }
+}
+
+fn accounts(cluster: &str, title: &str, all: &[AccountBody]) -> Markup {
+    let rows = html! { @for it in all { (account(cluster, it)) } };
+    let table = html! { div.accounts { (parts::table(&["Key", "Value", "State", "Source"], &rows)) } };
+    parts::card(
+        title,
+        &html! {},
+        &if all.is_empty() { parts::empty("It has none, and none is declared for it.") } else { table },
+    )
+}
+
+fn machine(node: &NodeBody) -> Markup {
+    let fields = [("Id", &node.machine), ("Host or zone", &node.host), ("Revision", &node.revision)];
+    let facts = html! {
+        dl.facts { @for (field, value) in fields { @if let Some(value) = value { dt { (field) } dd { (value) } } } }
+    };
+    parts::card("Machine", &parts::state(node.phase.as_deref().unwrap_or_default()), &facts)
+}
+
+pub async fn show(
+    State(control): Service,
+    Extension(viewer): Who,
+    Path((cluster, name)): Path<(String, String)>,
+) -> Page {
+    let Explained { state, node, machine: made } = control.explain(&viewer.caller, &cluster, &name).await?;
+    let (cluster, has_node) = (state.cluster.name.as_str(), node.is_some());
+    let ExplanationBody { node, groups, rules, labels, taints, metadata } =
+        ExplanationBody::new(&state.status, node, made);
+    let content = html! {
+        div.subject {
+            h1 { (node.name) } (parts::state(&node.state))
+            span.hint { "in " a href=(links::cluster(cluster, &["groups", &node.nodegroup])) { (node.nodegroup) } }
+        }
+        @for note in &node.notes { p.alert.bad[node.state == "failed"] { (layout::prose(note)) } }
+        @if has_node {
+            div.pair {
+                (candidacies(cluster, ("Why this group", "groups"), &groups))
+                (candidacies(cluster, ("Which rules match", "rules"), &rules))
+            }
+            (accounts(cluster, "Labels", &labels))
+            (accounts(cluster, "Taints", &taints))
+        }
+        @if node.machine.is_some() { (machine(&node)) (accounts(cluster, "Machine metadata", &metadata)) }
+    };
+    Ok(layout::in_cluster(&viewer, &state, (Tab::Nodes, Some(&node.name)), &content))
+}

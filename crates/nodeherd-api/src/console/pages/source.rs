@@ -1,0 +1,154 @@
+//! One group or rule: its progress, what it declares, and its revisions.
+
+use axum::Extension;
+use axum::extract::{Path, Query, State};
+use maud::{Markup, html};
+use nodeherd_control::{Control, find_group, find_rule};
+use nodeherd_core::cluster::ClusterState;
+use nodeherd_core::keys::{JOIN, Key, KeySet};
+use nodeherd_core::machine::Driver;
+use nodeherd_core::name::{DEFAULT_MASTER, DEFAULT_WORKER, Name, NodePattern, Owner};
+use nodeherd_core::selector::Selector;
+use nodeherd_core::spec::GroupSpec;
+use nodeherd_core::text::some_of;
+use nodeherd_wire::v1::RevisionList;
+
+use super::{Page, Place, Service, Who, history, live};
+use crate::console::session::Viewer;
+use crate::console::view::layout::{self, Tab};
+use crate::console::view::{links, parts};
+
+/// Revisions shown here.
+const LATEST: usize = 20;
+
+/// What a group and a rule have in common.
+pub struct Outline<'a> {
+    owner: &'a Owner,
+    selector: Option<&'a Selector>,
+    nodes: &'a [NodePattern],
+    groups: &'a [Name],
+    group: Option<(&'a GroupSpec, &'a Driver)>,
+    pub keys: KeySet,
+}
+
+impl<'a> Outline<'a> {
+    pub fn of(state: &'a ClusterState, owner: &'a Owner) -> Option<Self> {
+        Some(match owner {
+            Owner::Group(name) => {
+                let stored = state.groups.get(name)?;
+                let spec = stored.in_force().unwrap_or(&stored.spec);
+                let group = Some((spec, state.driver_of(name, spec)));
+                Self {
+                    owner,
+                    selector: spec.selector.as_ref(),
+                    nodes: &spec.nodes,
+                    groups: &[],
+                    group,
+                    keys: spec.keys(),
+                }
+            }
+            Owner::Rule(name) => {
+                let spec = &state.rules.get(name)?.spec;
+                let (selector, keys) = (spec.selector.as_ref(), spec.keys());
+                Self { owner, selector, nodes: &spec.nodes, groups: &spec.groups, group: None, keys }
+            }
+        })
+    }
+
+    /// Which Nodes it has, in a line.
+    pub fn members(&self) -> String {
+        let list = |what: &str, items: Vec<String>| {
+            (!items.is_empty()).then(|| format!("{what} {}", some_of(&items, 6)))
+        };
+        let ways = [
+            self.group
+                .filter(|(_, driver)| driver.makes_machines())
+                .map(|(_, it)| format!("Makes machines with {}", it.name())),
+            self.selector.map(|selector| format!("Selects {selector}")),
+            list("Names", self.nodes.iter().map(ToString::to_string).collect()),
+            list("Covers the groups", self.groups.iter().map(ToString::to_string).collect()),
+        ];
+        let ways = ways.into_iter().flatten().reduce(|all, way| format!("{all} · {way}"));
+        ways.unwrap_or_else(|| match self.owner.name().as_str() {
+            DEFAULT_MASTER => "The control plane".into(),
+            DEFAULT_WORKER => "Workers that no other group claims".into(),
+            _ => format!("Nodes labelled {JOIN}={}", self.owner.name().label_value()),
+        })
+    }
+
+    /// Fields are shown one by one, so that user data and a later secret never are.
+    fn facts(&self) -> Markup {
+        let (labels, taints): (KeySet, KeySet) =
+            self.keys.clone().into_iter().partition(|(key, _)| matches!(key, Key::Label(_)));
+        html! {
+            dl.facts {
+                dt { "Members" } dd { (self.members()) }
+                dt { "Labels" } dd { @if labels.is_empty() { "None" } @else { (parts::keys(&labels)) } }
+                dt { "Taints" } dd { @if taints.is_empty() { "None" } @else { (parts::keys(&taints)) } }
+                @if let Some((spec, driver)) = self.group {
+                    dt { "Priority" } dd { (spec.priority) }
+                    @if let Some(batch) = spec.rollout.batch {
+                        dt { "Pace" }
+                        dd { (batch) " at a time" @if let Some(interval) = spec.rollout.interval { ", " (interval) " apart" } }
+                    }
+                    @if driver.makes_machines() {
+                        @let fields = [("Image", &spec.image_id), ("Flavor", &spec.flavor_id), ("Target", &spec.target)];
+                        @for (field, value) in fields { @if let Some(value) = value { dt { (field) } dd { (value) } } }
+                        dt { "Replacing" }
+                        dd { "Surge " (spec.rollout.max_surge) ", unavailable " (spec.rollout.max_unavailable) }
+                    }
+                    @if !spec.machine_labels.is_empty() {
+                        dt { "Machine labels" }
+                        dd { @for label in &spec.machine_labels { code.chip { (label.name) "=" (label.value) } " " } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn show(
+    control: &Control,
+    viewer: &Viewer,
+    state: &ClusterState,
+    (owner, place): (&Owner, &Place),
+) -> Page {
+    let (cluster, name, text) = (state.cluster.name.as_str(), owner.name().as_str(), owner.to_string());
+    let revisions = RevisionList::of_one(&control.revisions(state, owner).await?).revisions;
+    let link =
+        |page: &str, parameter: (&str, &str)| links::with(&links::cluster(cluster, &[page]), &[parameter]);
+    let progress = html! { div.board.alone { (live::of_one(cluster, owner, place)) } };
+    let content = html! {
+        div.subject {
+            h1 { (name) } span.kind { (owner.kind()) }
+            div.actions {
+                a.button href=(link("nodes", (owner.kind(), name))) { "List its nodes" }
+                a.button.primary href=(link("what-if", ("of", &text))) { "Try a change" }
+            }
+        }
+        (parts::card("Progress", &live::switch(&links::source(cluster, owner), place), &progress))
+        @if let Some(outline) = Outline::of(state, owner) { (parts::card("Definition", &html! {}, &outline.facts())) }
+        (parts::card("Revisions", &html! {}, &history::revisions(None, &revisions[..revisions.len().min(LATEST)])))
+    };
+    Ok(layout::in_cluster(viewer, state, (Tab::Groups, Some(name)), &content))
+}
+
+pub async fn group(
+    State(control): Service,
+    Extension(viewer): Who,
+    Path((cluster, name)): Path<(String, String)>,
+    Query(place): Query<Place>,
+) -> Page {
+    let state = control.cluster(&viewer.caller, &cluster).await?;
+    show(&control, &viewer, &state, (&find_group(&state, &name)?.owner(), &place)).await
+}
+
+pub async fn rule(
+    State(control): Service,
+    Extension(viewer): Who,
+    Path((cluster, name)): Path<(String, String)>,
+    Query(place): Query<Place>,
+) -> Page {
+    let state = control.cluster(&viewer.caller, &cluster).await?;
+    show(&control, &viewer, &state, (&find_rule(&state, &name)?.owner(), &place)).await
+}

@@ -1,0 +1,145 @@
+//! Small pieces that several pages share.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+use nodeherd_core::keys::{Key, KeySet};
+use nodeherd_core::name::Owner;
+
+use super::links;
+
+/// Node names shown before the rest are folded away.
+const NAMES: usize = 6;
+/// And the most that are named at all.
+const MOST_NAMES: usize = 200;
+
+/// How something stands. Each has a shape of its own as well as a colour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Bad,
+    Warn,
+    Held,
+    Gated,
+    Busy,
+    Absent,
+    Good,
+    Plain,
+}
+
+impl Tone {
+    /// The tone of one of the API's words for a state.
+    pub fn of(word: &str) -> Self {
+        match word {
+            "failed" | "blocked" | "error" | "failure" | "offline" | "unready" => Self::Bad,
+            "warning" | "outranked" | "excluded" | "orphaned" | "draining" => Self::Warn,
+            "paused" | "awaits-replacement" => Self::Held,
+            "gated" => Self::Gated,
+            "pending" | "removing" | "creating" | "booting" | "deleting" => Self::Busy,
+            "absent" | "unknown" | "stopped" => Self::Absent,
+            "in-step" | "arrived" | "holds" | "ready" | "online" | "running" => Self::Good,
+            _ => Self::Plain,
+        }
+    }
+
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Held => "held",
+            Self::Gated => "gated",
+            Self::Busy => "busy",
+            Self::Absent => "absent",
+            Self::Good => "good",
+            Self::Plain => "plain",
+        }
+    }
+
+    pub fn badge(self, text: impl Display) -> Markup {
+        html! { span.badge.(self.class()) { (text) } }
+    }
+}
+
+/// One of the API's words for a state, for people.
+pub fn state(word: &str) -> Markup {
+    Tone::of(word).badge(word.replace('-', " "))
+}
+
+/// With its thousands apart.
+pub fn number(number: usize) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", self::number(thousands), number % 1000),
+    }
+}
+
+/// `1 node`, `5,000 nodes`.
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn time(at: Timestamp) -> Markup {
+    html! { time datetime=(format!("{at:.0}")) { (at.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
+}
+
+/// Taints and labels, as kubectl spells them. Taints matter more, and a line may be cut short.
+pub fn keys(keys: &KeySet) -> Markup {
+    let (taints, labels): (Vec<_>, Vec<_>) = keys.iter().partition(|(key, _)| matches!(key, Key::Taint(..)));
+    html! {
+        @for (key, value) in taints.into_iter().chain(labels) {
+            code.chip.taint[matches!(key, Key::Taint(..))] { (key.with_value(value.as_str())) } " "
+        }
+    }
+}
+
+/// A link to a group or rule.
+pub fn source(cluster: &str, owner: &Owner) -> Markup {
+    html! { a href=(links::source(cluster, owner)) { (owner.name()) } }
+}
+
+/// Links to Nodes, with all but the first few folded away.
+pub fn nodes(cluster: &str, names: &[String]) -> Markup {
+    let list = |names: &[String]| html! { @for name in names { a href=(links::cluster(cluster, &["nodes", name])) { (name) } " " } };
+    let (first, rest) = names.split_at(names.len().min(NAMES));
+    let (folded, unnamed) = rest.split_at(rest.len().min(MOST_NAMES));
+    html! {
+        div.names {
+            (list(first))
+            @if !rest.is_empty() {
+                details {
+                    summary { (number(rest.len())) " more" }
+                    (list(folded))
+                    @if !unnamed.is_empty() { "and " (number(unnamed.len())) " others" }
+                }
+            }
+        }
+    }
+}
+
+/// A table with a heading for each column. It scrolls sideways by itself on a narrow screen.
+pub fn table(headings: &[&str], rows: &Markup) -> Markup {
+    html! {
+        div.scroll { table {
+            thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
+            tbody { (rows) }
+        } }
+    }
+}
+
+/// A panel with a title, and something small beside that.
+pub fn card(title: &str, aside: &Markup, content: &Markup) -> Markup {
+    html! { section.card { header { h2 { (title) } div.aside { (aside) } } (content) } }
+}
+
+/// Says that a list has nothing, and what to do about it.
+pub fn empty(text: &str) -> Markup {
+    html! { p.empty { (super::layout::prose(text)) } }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn thousands_are_set_apart() {
+        assert_eq!([0, 999, 5_007, 1_000_000].map(super::number), ["0", "999", "5,007", "1,000,000"]);
+    }
+}

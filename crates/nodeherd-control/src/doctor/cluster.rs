@@ -1,0 +1,143 @@
+//! The checks of one cluster, and of the clouds where its machines are.
+
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use nodeherd_core::cluster::{ClusterState, Secret};
+use nodeherd_core::doctor::{self, Duties, Finding, Need, Role, Unanswered, Verdict, Wanted};
+use nodeherd_core::machine::Site;
+use nodeherd_drivers::kubernetes::checks::{OWN_WEBHOOK, certificates};
+use nodeherd_drivers::kubernetes::{self, Cluster, kubeconfig};
+
+use super::{Examined, examined};
+use crate::Control;
+
+fn answer<T>(result: Result<T, kubernetes::Error>) -> Result<T, Unanswered> {
+    result.map_err(|error| match error {
+        // A refusal by an admission plugin has this code too, but not these words.
+        kubernetes::Error::Status { code: 403, message } if message.contains(" cannot ") => {
+            Unanswered::Forbidden
+        }
+        other => Unanswered::Failed(other.to_string()),
+    })
+}
+
+fn expiry(kubeconfig: &Secret) -> impl Iterator<Item = Finding> {
+    let ((client, authorities), now) = (kubeconfig::validities(kubeconfig), Timestamp::now());
+    doctor::certificate(Role::Client, &client, now).into_iter().chain(doctor::certificate(
+        Role::Authority,
+        &authorities,
+        now,
+    ))
+}
+
+async fn rights(client: &Cluster, needs: &[Need]) -> Vec<Finding> {
+    let (user, mut findings) = (client.user().await.ok(), Vec::new());
+    for need in needs {
+        let allowed = answer(try_join_all(need.rights.iter().map(|right| client.may(right))).await);
+        let refused = allowed.map(|allowed| {
+            need.rights
+                .iter()
+                .zip(allowed)
+                .filter(|(_, is_allowed)| !is_allowed)
+                .map(|it| it.0.clone())
+                .collect()
+        });
+        findings.push(need.judge(user.as_deref(), &refused));
+        // An API server that has stopped answering would have each of the rest time out in turn.
+        if matches!(refused, Err(Unanswered::Failed(_))) {
+            break;
+        }
+    }
+    findings
+}
+
+impl Control {
+    pub(super) async fn examine_cluster(
+        self: &Arc<Self>,
+        name: &str,
+        state: Option<&ClusterState>,
+        kubeconfig: &Secret,
+    ) -> Examined {
+        let machines = async {
+            match state {
+                Some(state) => self.examine_drivers(state).await,
+                None => Vec::new(),
+            }
+        };
+        let (own, machines) = futures::join!(self.examine_api_server(state, kubeconfig), machines);
+        examined(&format!("cluster/{name}"), own.into_iter().chain(machines))
+    }
+
+    async fn examine_api_server(&self, state: Option<&ClusterState>, kubeconfig: &Secret) -> Vec<Finding> {
+        // A new client, since an open connection outlives the certificates that it was made with.
+        let client = answer(Cluster::connect(kubeconfig).await);
+        let uid = async { answer(client.as_ref().map_err(Clone::clone)?.uid().await) }.await;
+        let address = kubeconfig::describe(kubeconfig).map(|it| it.server).unwrap_or_default();
+        let reach = doctor::reach(&address, state, &uid);
+        let client = client.ok().filter(|_| reach.verdict == Verdict::Ok);
+        let mut findings: Vec<_> = std::iter::once(reach).chain(expiry(kubeconfig)).collect();
+        let Some(client) = client else { return findings };
+
+        // This server has no duties in a cluster that is not registered with it.
+        let serving = self.serving.as_ref().filter(|_| state.is_some());
+        let webhook = serving.and_then(|serving| serving.webhook.as_ref());
+        let duties = Duties {
+            serves: serving.is_some(),
+            installs_policy: serving.is_some_and(|serving| serving.installs_policy),
+            webhook: webhook.map(|it| {
+                it.foreign_configuration.as_deref().map_or((OWN_WEBHOOK, true), |name| (name, false))
+            }),
+        };
+        let needs = doctor::needs(state, duties);
+        let name = duties.webhook.map(|(name, _)| name);
+        let (granted, lease, policy, hook) = futures::join!(
+            rights(&client, &needs),
+            client.seen_lease(),
+            client.policy_in_force(),
+            client.configured_hook(name)
+        );
+        let (hook, now) = (answer(hook), Timestamp::now());
+        let wanted = webhook.zip(name).map(|(webhook, name)| Wanted {
+            configuration: name.into(),
+            certificates: certificates(webhook.ca_bundle.as_bytes()).into_iter().map(|it| it.0).collect(),
+        });
+        findings.extend(granted);
+        findings.push(doctor::lease(&self.claimant, state.is_some(), &answer(lease), now));
+        findings.extend(state.filter(|_| duties.serves).map(doctor::progress));
+        findings.push(doctor::policy(duties.installs_policy, &answer(policy)));
+        findings.push(doctor::hook(wanted.as_ref(), &hook, now));
+        if let Ok(Some(hook)) = &hook {
+            findings.push(doctor::probe(hook, &answer(client.probe_hook(hook).await)));
+        }
+        findings
+    }
+
+    async fn examine_drivers(self: &Arc<Self>, state: &ClusterState) -> Vec<Finding> {
+        let clouds = state.sites().into_iter().map(|site| async move {
+            let Site::Openstack(cloud) = &site else { return None };
+            Some(doctor::cloud(cloud, &self.survey_site(state, &site).await.errors))
+        });
+        let (clouds, listings) = futures::join!(join_all(clouds), self.capi_listings(state));
+        let mut findings: Vec<_> =
+            doctor::credentials(state).into_iter().chain(clouds.into_iter().flatten()).collect();
+        for (place, listing) in listings {
+            let failure = listing.err();
+            let listed = doctor::management(&place.namespace, failure.as_ref().map(|it| it.message.as_str()));
+            let (prefix, mut more) = (listed.check.clone(), Vec::new());
+            if let Some(kubeconfig) = state.credentials.get(&place.credential) {
+                more.extend(expiry(kubeconfig));
+                if failure.is_none_or(|it| !it.is_transient)
+                    && let Ok(client) = self.client(kubeconfig).await
+                {
+                    more.extend(rights(&client, &[doctor::management_need(&place.namespace)]).await);
+                }
+            }
+            findings.push(listed);
+            findings
+                .extend(more.into_iter().map(|it| Finding { check: format!("{prefix}/{}", it.check), ..it }));
+        }
+        findings
+    }
+}

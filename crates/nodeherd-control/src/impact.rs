@@ -1,0 +1,152 @@
+//! Reading the pods of a cluster, to judge what a plan does to them.
+
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use futures::future::{join, join_all};
+use jiff::Timestamp;
+use nodeherd_core::impact::{Census, Gap, Outlook, Resource, Scene};
+use nodeherd_core::input::Proposal;
+use nodeherd_core::machine::Forecast;
+use nodeherd_core::node::Node;
+use nodeherd_core::plan::{Desired, Note, Summary};
+use nodeherd_core::text::some_of;
+use nodeherd_core::unattended::Hold;
+use nodeherd_drivers::kubernetes::Cluster;
+use serde::de::DeserializeOwned;
+
+use crate::{Control, Error, lock};
+
+/// How much a caller needs to know of pods.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asked {
+    /// It has seen the plan already.
+    Nothing,
+    /// Nobody is there to read more than whether the change is held.
+    Holds,
+    /// The impact, and the holds.
+    Impact,
+}
+
+/// A proposal, with what has been worked out for its Nodes and machines.
+pub(crate) struct Change<'a> {
+    pub proposal: &'a Proposal,
+    pub desired: &'a Desired,
+    pub nodes: &'a [Node],
+    /// All that happens to machines, and the losses that this change causes.
+    pub forecasts: (&'a [Forecast], &'a [Forecast]),
+    pub in_force: Option<&'a str>,
+    pub now: Timestamp,
+}
+
+impl Control {
+    /// Adds the impact and the holds for stranding to a summary. It lists nothing unless a pod could
+    /// tell the change.
+    pub(crate) async fn judge(
+        &self,
+        client: &Cluster,
+        change: Change<'_>,
+        asked: Asked,
+        summary: &mut Summary,
+    ) -> Result<(), Error> {
+        let proposal = change.proposal;
+        let mut holds = self.judge_afresh(client, change, asked, summary).await?;
+        if asked == Asked::Holds {
+            holds = lock(&self.strandings).keep(proposal, holds);
+        }
+        summary.holds.extend(holds);
+        Ok(())
+    }
+
+    async fn judge_afresh(
+        &self,
+        client: &Cluster,
+        Change { proposal, desired, nodes, forecasts, in_force, now }: Change<'_>,
+        asked: Asked,
+        summary: &mut Summary,
+    ) -> Result<Vec<Hold>, Error> {
+        let proposed = Outlook::new(&proposal.after, desired, now);
+        let made_machines = proposal.before.as_ref().is_some_and(|before| {
+            let makes = |name, spec| before.driver_of(name, spec).makes_machines();
+            before.groups_in_force().any(|(group, spec)| makes(&group.name, spec))
+        });
+        let is_calm = summary.written.is_empty()
+            && !summary.notes.keys().any(|note| matches!(note, Note::Paused | Note::Leaving(..)))
+            && forecasts.1.is_empty()
+            && !(proposed.makes_machines() || made_machines);
+        if asked == Asked::Nothing || is_calm {
+            return Ok(Vec::new());
+        }
+        let mut stored = proposal.before.as_deref().map(|state| (state, Desired::new(state)));
+        if let Some((state, desired)) = &mut stored {
+            self.recall(state, desired, nodes.iter()).await?;
+        }
+        let stored = stored.as_ref().map(|(state, desired)| Outlook::new(state, desired, now));
+        let outlooks = (stored.as_ref(), &proposed);
+        // Made only when needed, so that a large cluster is seldom in memory twice over.
+        let held = LazyLock::new(|| Scene::from_stored(nodes, outlooks, forecasts));
+        let shown = if asked == Asked::Impact {
+            Scene::from_now(nodes, outlooks, forecasts)
+        } else {
+            Scene::default()
+        };
+        if !shown.matters() && !proposal.can_hold_strands(&held, in_force) {
+            return Ok(Vec::new());
+        }
+        let census = take_census(client, &shown).await;
+        if asked == Asked::Holds {
+            check_whole(&census, proposal)?;
+        }
+        summary.impact = (asked == Asked::Impact).then(|| shown.judge(&census));
+        drop(shown);
+        Ok(proposal.strand_holds(&held, &census, in_force))
+    }
+}
+
+/// With nobody watching, a failed listing is tried again. A right that was never granted cannot stop a
+/// server for good, since earlier releases did not need it.
+fn check_whole(census: &Census, proposal: &Proposal) -> Result<(), Error> {
+    let gaps = census.gaps();
+    if let Some((resource, error)) = gaps.iter().find_map(|gap| Some((gap.resource, gap.error.as_ref()?))) {
+        let message =
+            format!("cannot tell whether the change strands a workload, since listing {resource} failed");
+        return Err(Error::Unavailable(format!("{message}: {error}")));
+    }
+    if !gaps.is_empty() {
+        let resources: Vec<_> = gaps.iter().map(|gap| gap.resource.to_string()).collect();
+        tracing::warn!(
+            "cluster {}: a change that strands a workload may not be held; grant list on {}",
+            proposal.after.cluster.name,
+            some_of(&resources, resources.len())
+        );
+    }
+    Ok(())
+}
+
+async fn take_census(client: &Cluster, scene: &Scene) -> Census {
+    let census = Mutex::new(Census::new(scene));
+    let workloads = Resource::WORKLOADS
+        .map(|resource| list(client, &census, resource, move |census, it| census.add_workload(resource, it)));
+    join(list(client, &census, Resource::Pods, Census::add_pod), join_all(workloads)).await;
+    if lock(&census).can_touch_budgets() {
+        list(client, &census, Resource::Budgets, Census::add_budget).await;
+    }
+    census.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn list<T: DeserializeOwned + Send + 'static>(
+    client: &Cluster,
+    census: &Mutex<Census>,
+    resource: Resource,
+    add: impl Fn(&mut Census, T),
+) {
+    let take = |page: Vec<T>| {
+        let mut census = lock(census);
+        for object in page {
+            add(&mut census, object);
+        }
+    };
+    if let Err(error) = client.each_page(resource, take).await {
+        let error = (error.code() != Some(403)).then(|| error.to_string());
+        lock(census).add_gap(Gap { resource, error });
+    }
+}

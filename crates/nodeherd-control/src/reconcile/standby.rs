@@ -1,0 +1,142 @@
+//! A loop among replicas: standing by while another holds the Lease, and giving the Lease up.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use nodeherd_core::cluster::ClusterState;
+use nodeherd_core::lease::{DURATION, Lease, VALID};
+use nodeherd_core::status::ClusterStatus;
+
+use super::lease::LOOK_AGAIN;
+use super::{Fault, LAST_RETRY, Loop, POLL};
+use crate::lock;
+use crate::observe::Purpose;
+
+/// How often a replica reads a Lease that another holds. A take-over takes this and [`DURATION`].
+const STANDING_BY: Duration = Duration::from_secs(2);
+/// How long a Lease that can be taken is left to the replica whose turn it is.
+const FIRST_REFUSAL: Duration = Duration::from_secs(3);
+/// How long a cluster stays with a replica at least, so that replicas that start together settle first.
+const SHORTEST_STAY: Duration = Duration::from_secs(5);
+/// How long a cluster that was handed over, and that nobody took, is not offered again.
+const UNWANTED_FOR: Duration = Duration::from_mins(5);
+
+/// What one wait for the Lease has met so far.
+#[derive(Default)]
+pub(super) struct Vigil {
+    /// The last holder that was known to be a replica.
+    peer: Option<String>,
+    is_announced: bool,
+    free_since: Option<Instant>,
+}
+
+impl Loop {
+    /// Whether a Lease that can be taken is left to another replica for now.
+    pub(super) fn leaves_to_another(&self, lease: &Lease, vigil: &mut Vigil) -> bool {
+        lease.holder.as_ref() != Some(&self.control.claimant.identity)
+            && self.control.roster().is_share_of_a_peer(&self.uuid)
+            && vigil.free_since.get_or_insert_with(Instant::now).elapsed() < FIRST_REFUSAL
+    }
+
+    /// Lets time pass while `holder` has the Lease, which has been unchanged for `age`.
+    pub(super) async fn wait_for(&self, holder: &str, age: Duration, vigil: &mut Vigil) -> Result<(), Fault> {
+        vigil.free_since = None;
+        let mut roster = self.control.watch_roster();
+        let is_known = vigil.peer.as_deref() == Some(holder);
+        if !is_known {
+            if !self.control.fresh_roster().await?.is_peer(holder) {
+                return self.announce_wait(holder, vigil).await;
+            }
+            tracing::info!("standing by, while the replica {} holds the Lease", holder.escape_debug());
+            *vigil = Vigil { peer: Some(holder.into()), ..Vigil::default() };
+        }
+        // The cluster is this installation's, so a take-over has nothing to do, and must not lie in wait.
+        if age < VALID {
+            self.signals.take_over.store(false, Ordering::Relaxed);
+            let mut sighting = lock(&self.sighting);
+            (sighting.has_stood_by, sighting.offered_at) = (true, None);
+        } else {
+            self.announce_wait(holder, vigil).await?;
+        }
+        let pause = STANDING_BY.min(DURATION.saturating_sub(age)).saturating_sub(LOOK_AGAIN);
+        let is_let_go =
+            async { while roster.changed().await.is_ok() && roster.borrow().a_peer_holds(&self.uuid) {} };
+        tokio::time::timeout(pause, is_let_go).await.ok();
+        Ok(())
+    }
+
+    async fn announce_wait(&self, holder: &str, vigil: &mut Vigil) -> Result<(), Fault> {
+        if std::mem::replace(&mut vigil.is_announced, true) {
+            return Ok(());
+        }
+        let waiting = format!(
+            "waiting for {} to release the Lease kube-system/nodeherd, or leave it for {} s",
+            holder.escape_debug(),
+            DURATION.as_secs()
+        );
+        tracing::info!("{waiting}");
+        let status = |state: &ClusterState| {
+            Ok(ClusterStatus { waiting: Some(waiting), error: None, ..ClusterStatus::clone(&state.status) })
+        };
+        self.store_status(status).await
+    }
+
+    /// Ends when the Lease is better held by another replica.
+    pub(super) async fn reason_to_yield(&self) -> Fault {
+        if self.control.serving.is_none() || !self.control.store.is_shared() {
+            return std::future::pending().await;
+        }
+        let mut since = Instant::now();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let read = async || tokio::time::timeout(POLL, self.state()).await.ok()?.ok();
+            let is_unwanted = lock(&self.sighting).offered_at.is_some_and(|at| at.elapsed() < UNWANTED_FOR);
+            if !self.signals.holds() {
+                since = Instant::now();
+            } else if self.control.out_of_touch_for() > DURATION && read().await.is_none() {
+                // It would go on renewing, and keep the Nodes as they were declared long ago. A database
+                // that only refuses writes still says what is declared.
+                return Fault::CutOff;
+            } else if since.elapsed() > SHORTEST_STAY
+                && self.control.roster().is_to_hand_over(&self.uuid)
+                && !is_unwanted
+                && read().await.is_some_and(|state| is_at_rest(&state))
+            {
+                lock(&self.sighting).offered_at = Some(Instant::now());
+                return Fault::HandedOver;
+            }
+        }
+    }
+
+    /// Turns every change down, until it comes with a take-over of its own or another replica has taken
+    /// the cluster back.
+    pub(super) async fn stand_aside(&self, fault: &Fault) {
+        let is_over = async || {
+            let state = self.state().await?;
+            if !self.control.store.is_shared() {
+                return Ok(false);
+            }
+            let lease = self.control.reach(&state, Purpose::Write).await?.lease().await?.lease;
+            Ok(lease.installation.is_some() && self.control.claimant.refusal(&lease).is_none())
+        };
+        loop {
+            let is_woken = tokio::time::timeout(LAST_RETRY, self.signals.wake.notified()).await.is_ok();
+            if self.signals.take_over.load(Ordering::Relaxed)
+                || matches!(is_over().await, Ok(true) | Err(Fault::Removed))
+            {
+                return;
+            }
+            if is_woken {
+                self.report_outage(fault, false).await;
+            }
+        }
+    }
+}
+
+/// A hand-over costs a second or two, which nobody who waits for a change should have to pay.
+fn is_at_rest(state: &ClusterState) -> bool {
+    let status = &state.status;
+    status.generation == state.cluster.generation
+        && status.all.pending == 0
+        && status.pools.values().all(|pool| !pool.is_working)
+}

@@ -1,0 +1,139 @@
+//! What is kept of past writes: the revisions of groups and rules, and the audit log.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::cluster::{ClusterState, Life};
+use crate::name::Owner;
+use crate::spec::{GroupSpec, RuleSpec};
+
+mod changes;
+mod undo;
+
+pub use self::changes::{cluster_changes, fleet_changes};
+pub use self::undo::undo_target;
+
+/// How many revisions of one group or rule are kept.
+pub const REVISIONS_KEPT: u64 = 100;
+/// How long an audit entry is kept.
+pub const AUDIT_KEPT: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// Who made a change that no request asked for.
+pub const ITSELF: &str = "nodeherd";
+/// Who made a revision from before revisions were kept.
+pub const UNKNOWN: &str = "unknown";
+
+/// Who asks for a write, and how.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Actor {
+    /// `local`, `admin`, `files`, `token/NAME` or `keystone/USER`.
+    pub name: String,
+    /// The request's method and path. Queries and bodies can hold secrets, and are left out.
+    pub action: String,
+    /// The request's id, as in the log.
+    pub request_id: Option<String>,
+}
+
+/// One write.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AuditEntry {
+    /// Its place in the log. Each is one more than the last.
+    pub id: u64,
+    /// When it was committed.
+    pub at: Timestamp,
+    /// Who asked.
+    pub actor: Actor,
+    /// The objects and fields that it changed, never their values.
+    pub changes: Vec<String>,
+}
+
+/// What a group or rule was declared to be.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Definition {
+    /// A group.
+    Group(Box<GroupSpec>),
+    /// A rule.
+    Rule(RuleSpec),
+}
+
+/// One state of a group or rule.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    /// Whose it is.
+    pub owner: Owner,
+    /// 1 for the first of its name in the cluster, and one more for each change.
+    pub number: u64,
+    /// When it was stored.
+    pub at: Timestamp,
+    /// Who stored it. See [`Actor::name`].
+    pub by: String,
+    /// What was declared. With none, it was deleted.
+    pub definition: Option<Definition>,
+}
+
+impl Definition {
+    fn fields(&self) -> Value {
+        match self {
+            Self::Group(spec) => json!(spec),
+            Self::Rule(spec) => json!(spec),
+        }
+    }
+}
+
+impl Revision {
+    /// Whether `later` differs from this in its size alone.
+    pub fn is_resized_by(&self, later: Option<&Definition>) -> bool {
+        self.definition
+            .as_ref()
+            .zip(later)
+            .is_some_and(|(one, other)| one.without_size() == other.without_size())
+    }
+}
+
+impl ClusterState {
+    /// What is declared for a group or rule, unless it is deleted or only implied.
+    pub fn definition(&self, owner: &Owner) -> Option<Definition> {
+        match owner {
+            Owner::Group(name) => (self.groups.get(name).filter(|group| group.life == Life::Declared))
+                .map(|group| Definition::Group(Box::new(group.spec.clone()))),
+            Owner::Rule(name) => self.rules.get(name).map(|rule| Definition::Rule(rule.spec.clone())),
+        }
+    }
+
+    /// What is declared now, as the first revision of something that has none stored.
+    pub fn first_revision(&self, owner: &Owner) -> Option<Revision> {
+        let history = match owner {
+            Owner::Group(name) => &self.groups.get(name)?.history,
+            Owner::Rule(name) => &self.rules.get(name)?.history,
+        };
+        let (at, definition) = (history.updated_at.unwrap_or(history.created_at), self.definition(owner)?);
+        Some(Revision {
+            owner: owner.clone(),
+            number: 1,
+            at,
+            by: UNKNOWN.into(),
+            definition: Some(definition),
+        })
+    }
+
+    /// The groups and rules that are declared otherwise here than in `before`.
+    pub fn revised_since(&self, before: Option<&Self>) -> Vec<Owner> {
+        let mut touched = BTreeSet::new();
+        // An edit replaces the `Arc` of what it changes, which spares comparing the rest.
+        for (one, other) in [(Some(self), before), (before, Some(self))] {
+            let Some(one) = one else { continue };
+            let groups = one.groups.iter().filter(|(name, group)| {
+                !other.and_then(|it| it.groups.get(*name)).is_some_and(|it| std::sync::Arc::ptr_eq(it, group))
+            });
+            let rules = one.rules.iter().filter(|(name, rule)| {
+                !other.and_then(|it| it.rules.get(*name)).is_some_and(|it| std::sync::Arc::ptr_eq(it, rule))
+            });
+            touched.extend(groups.map(|(_, group)| group.owner()).chain(rules.map(|(_, rule)| rule.owner())));
+        }
+        let differs = |owner: &Owner| self.definition(owner) != before.and_then(|it| it.definition(owner));
+        touched.into_iter().filter(differs).collect()
+    }
+}

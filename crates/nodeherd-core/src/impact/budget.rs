@@ -1,0 +1,162 @@
+//! The disruption budgets that cover the pods which go, by the rules of the Eviction API.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::census::{Census, Pod};
+use super::eviction::{Going, Manner};
+use super::objects::{BudgetObject, requirements};
+use super::outlook::Drain;
+use super::scene::Scene;
+use super::stranding::Stranded;
+use crate::selector::{Requirement, Test};
+
+/// What a budget does to the evictions that ask it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    /// It allows them all now.
+    Free,
+    /// Some wait until the pods that replace others are ready.
+    Slowed,
+    /// It allows none now.
+    Exhausted,
+    /// More pods do not come back than it can spare.
+    Starved,
+    /// A pod has another budget too, and the Eviction API refuses every such pod.
+    Overlapped,
+}
+
+/// What a change asks of one budget.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BudgetUse {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// How many disruptions it allows now.
+    pub allowed: usize,
+    /// How many of its pods go.
+    pub pods: usize,
+    /// How many of those need its leave to be evicted.
+    pub evicted: usize,
+    /// How many of those are ready, and are deleted without it being asked.
+    pub deleted: usize,
+    /// What it does to the evictions.
+    pub pace: Pace,
+    /// Whether it blocks a drain that `forceDrain` then ends all the same.
+    pub is_overridden: bool,
+}
+
+impl BudgetUse {
+    /// Whether more pods go than it allows now.
+    pub fn is_exceeded(&self) -> bool {
+        self.evicted + self.deleted > self.allowed
+    }
+
+    /// Whether pods that it cannot spare may be deleted all the same.
+    pub fn is_broken(&self) -> bool {
+        self.is_overridden || (self.deleted > 0 && self.is_exceeded())
+    }
+}
+
+/// Budgets by namespace and by a label that they require, so that a pod is tried against few.
+#[derive(Default)]
+struct Index<'a> {
+    selectors: Vec<Option<Vec<Requirement>>>,
+    by_label: HashMap<(&'a str, String, String), Vec<usize>>,
+    others: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Index<'a> {
+    fn new(budgets: &'a [BudgetObject]) -> Self {
+        let mut index = Self::default();
+        for (place, BudgetObject { metadata, spec, .. }) in budgets.iter().enumerate() {
+            let all =
+                spec.selector.as_ref().and_then(|it| requirements(&it.match_labels, &it.match_expressions));
+            let required = all.iter().flatten().find_map(|it| match &it.test {
+                Test::In(values) => Some((&it.key, values)),
+                _ => None,
+            });
+            match required {
+                Some((key, values)) => values.iter().for_each(|value| {
+                    let label = (&*metadata.namespace, key.to_string(), value.to_string());
+                    index.by_label.entry(label).or_default().push(place);
+                }),
+                None => index.others.entry(&metadata.namespace).or_default().push(place),
+            }
+            index.selectors.push(all);
+        }
+        index
+    }
+
+    fn covering(&self, pod: &'a Pod) -> Vec<usize> {
+        let namespace = &*pod.controller.namespace;
+        let by_label = pod
+            .labels
+            .iter()
+            .filter_map(|(key, value)| self.by_label.get(&(namespace, key.into(), value.into())));
+        let covers = |place: &usize| {
+            let selector = self.selectors.get(*place).and_then(Option::as_ref);
+            selector.is_some_and(|all| all.iter().all(|it| it.holds(&pod.labels)))
+        };
+        by_label.chain(self.others.get(namespace)).flatten().copied().filter(covers).collect()
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    pods: usize,
+    evicted: usize,
+    deleted: usize,
+    /// Evicted pods that nothing makes again, or that would find no Node.
+    lost: usize,
+    overlaps: bool,
+    is_forced: bool,
+}
+
+fn needs_leave(pod: &Pod, BudgetObject { spec, status, .. }: &BudgetObject) -> bool {
+    let spares_unready = spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        || (status.current_healthy >= status.desired_healthy && status.desired_healthy > 0);
+    !pod.is_pending && (pod.is_ready || !spares_unready)
+}
+
+pub(super) fn uses(
+    scene: &Scene,
+    census: &Census,
+    going: &Going<'_>,
+    stranded: &[Stranded],
+) -> Vec<BudgetUse> {
+    let index = Index::new(&census.budgets);
+    let stranded: BTreeSet<_> = stranded.iter().map(|it| &it.workload).collect();
+    let mut tallies = BTreeMap::<_, (&BudgetObject, Tally)>::new();
+    for (pod, departure) in going {
+        let (covering, root) = (index.covering(pod), census.root(&pod.controller));
+        for budget in covering.iter().filter_map(|place| census.budgets.get(*place)) {
+            let name = (&budget.metadata.namespace, &budget.metadata.name);
+            let (_, tally) = tallies.entry(name).or_insert_with(|| (budget, Tally::default()));
+            let is_asked = departure.manner == Manner::Evicted;
+            let is_charged = is_asked && needs_leave(pod, budget);
+            tally.pods += 1;
+            tally.evicted += usize::from(is_charged);
+            tally.deleted += usize::from(!is_asked && pod.is_ready);
+            tally.lost += usize::from(is_charged && (root.is_bare() || stranded.contains(root)));
+            tally.overlaps |= is_asked && !pod.is_pending && covering.len() > 1;
+            tally.is_forced |=
+                is_charged && scene.sites.get(pod.site).is_some_and(|it| it.drain == Drain::Forced);
+        }
+    }
+    let each = tallies.into_iter().map(|((namespace, name), (budget, tally))| {
+        let Tally { pods, evicted, deleted, lost, overlaps, is_forced } = tally;
+        let allowed = budget.status.disruptions_allowed.try_into().unwrap_or(0);
+        let pace = match () {
+            () if overlaps => Pace::Overlapped,
+            () if evicted <= allowed => Pace::Free,
+            () if allowed == 0 => Pace::Exhausted,
+            () if lost > allowed => Pace::Starved,
+            () => Pace::Slowed,
+        };
+        let is_overridden = is_forced && pace > Pace::Slowed && evicted > allowed;
+        let (namespace, name) = (namespace.clone(), name.clone());
+        BudgetUse { namespace, name, allowed, pods, evicted, deleted, pace, is_overridden }
+    });
+    each.collect()
+}

@@ -1,0 +1,304 @@
+//! The pods and workloads of a cluster, taken in one at a time and in any order.
+//!
+//! Equal constraints are kept once. A pod itself is kept only if its Node is written to.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::objects::{BudgetObject, Metadata, NAME_LENGTH, PodObject, PodSpec, WorkloadObject, tamed};
+use super::resource::{Gap, Resource};
+use super::scene::Scene;
+use crate::node::NodeLabels;
+
+const REVISION: &str = "controller-revision-hash";
+const ERROR_LENGTH: usize = 1000;
+
+/// Stands for what is only ever compared, in little room.
+fn mark(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// What pods are grouped by: the last of their controllers that is worth naming, or a pod that has none.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its kind. One that is not Kubernetes' own has its API group: `Rollout.argoproj.io`.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl WorkloadId {
+    fn of(resource: Resource, metadata: &Metadata) -> Self {
+        Self {
+            namespace: metadata.namespace.clone(),
+            kind: resource.kind().into(),
+            name: metadata.name.clone(),
+        }
+    }
+
+    fn controller(metadata: &Metadata) -> Option<Self> {
+        let owner = metadata.owner_references.iter().find(|owner| owner.controller)?;
+        let kind = match owner.api_version.split_once('/') {
+            None | Some(("apps" | "batch", _)) => owner.kind.clone(),
+            Some((group, _)) => format!("{}.{group}", owner.kind),
+        };
+        let kind = tamed(kind, NAME_LENGTH);
+        Some(Self { namespace: metadata.namespace.clone(), kind, name: owner.name.clone() })
+    }
+
+    /// Whether it is a pod that nothing would make again.
+    pub fn is_bare(&self) -> bool {
+        self.kind == Resource::Pods.kind()
+    }
+
+    /// Whether it is of a kind whose templates are listed.
+    fn is_listed(&self) -> bool {
+        Resource::WORKLOADS.iter().any(|it| it.kind() == self.kind)
+    }
+
+    /// Whether its pods belong to their Nodes, which a drain leaves them on.
+    pub(super) fn is_daemon(&self) -> bool {
+        self.kind.split('.').next() == Some(Resource::DaemonSets.kind())
+    }
+}
+
+/// A pod on a Node that is written to.
+pub(super) struct Pod {
+    pub name: String,
+    /// Its Node, among the sites of the scene.
+    pub site: usize,
+    pub controller: Arc<WorkloadId>,
+    pub spec: usize,
+    pub labels: NodeLabels,
+    pub is_pending: bool,
+    pub is_ready: bool,
+}
+
+/// The pods of one controller.
+#[derive(Default)]
+struct Flock {
+    pods: usize,
+    /// The constraints of those that a scheduler has yet to place, or that would be made again.
+    specs: BTreeSet<usize>,
+    /// The constraints of those that are terminating.
+    parting: BTreeSet<usize>,
+    /// The newest pod of each revision, even if it has ended. It shows what admission adds.
+    samples: Vec<Sample>,
+}
+
+struct Sample {
+    /// The mark of its revision, if it is a StatefulSet's.
+    revision: Option<u64>,
+    newest: (Option<Timestamp>, usize),
+}
+
+impl Flock {
+    fn sample(&mut self, sample: Sample) {
+        if let Some(old) = self.samples.iter_mut().find(|it| it.revision == sample.revision) {
+            old.newest = old.newest.max(sample.newest);
+        } else {
+            self.samples.reserve_exact(1);
+            self.samples.push(sample);
+        }
+    }
+}
+
+/// A workload, with the pods of all its controllers.
+#[derive(Default)]
+pub(super) struct Workload {
+    pub pods: usize,
+    /// What its next pods will ask for.
+    pub specs: BTreeSet<usize>,
+}
+
+/// What has been listed of a cluster.
+#[derive(Default)]
+pub struct Census {
+    sites: HashMap<String, usize>,
+    spec_ids: HashMap<Arc<PodSpec>, usize>,
+    pub(super) specs: Vec<Arc<PodSpec>>,
+    flocks: HashMap<Arc<WorkloadId>, Flock>,
+    /// The controllers of ReplicaSets, ReplicationControllers and Jobs, and the mark of the template
+    /// that each was given.
+    parents: HashMap<WorkloadId, (WorkloadId, Option<u64>)>,
+    /// The mark of each StatefulSet's present revision.
+    revisions: HashMap<WorkloadId, u64>,
+    /// With None for one that makes no more pods.
+    templates: HashMap<WorkloadId, Option<usize>>,
+    pub(super) pods: Vec<Pod>,
+    pub(super) budgets: Vec<BudgetObject>,
+    gaps: BTreeSet<Gap>,
+}
+
+impl Census {
+    /// An empty census, which keeps what [`Scene::judge`] needs for this scene.
+    pub fn new(scene: &Scene) -> Self {
+        let written = scene.sites.iter().enumerate().filter(|(_, site)| site.is_rewritten());
+        let sites = written.filter_map(|(index, site)| Some((site.before.as_ref()?.name.clone(), index)));
+        Self { sites: sites.collect(), ..Self::default() }
+    }
+
+    fn share(&mut self, spec: PodSpec) -> usize {
+        if let Some(id) = self.spec_ids.get(&spec) {
+            return *id;
+        }
+        let (id, spec) = (self.specs.len(), Arc::new(spec));
+        self.spec_ids.insert(spec.clone(), id);
+        self.specs.push(spec);
+        id
+    }
+
+    /// Takes in a pod. One that has ended or is terminating is past harm, and only tells what the next
+    /// will ask for. A kubelet runs a static pod whatever becomes of its mirror.
+    pub fn add_pod(&mut self, PodObject { metadata, mut spec, status }: PodObject) {
+        let has_ended = matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let is_terminating = metadata.deletion_timestamp.is_some();
+        let is_live = !has_ended && !is_terminating;
+        let controller = WorkloadId::controller(&metadata);
+        let tells = |it: &WorkloadId| !it.is_daemon() && !it.is_bare() && (is_terminating || it.is_listed());
+        if metadata.annotations.mirror.is_some() || !(is_live || controller.as_ref().is_some_and(tells)) {
+            return;
+        }
+        let node = std::mem::take(&mut spec.node_name);
+        let controller = Arc::new(controller.unwrap_or_else(|| WorkloadId::of(Resource::Pods, &metadata)));
+        let is_settled = controller.is_daemon() || (controller.is_bare() && !node.is_empty());
+        if is_settled {
+            // Only its tolerations still count, and each pod of a DaemonSet has an affinity of its own.
+            spec = PodSpec { tolerations: spec.tolerations, ..PodSpec::default() };
+        }
+        let spec = self.share(spec);
+        let entry = self.flocks.entry(controller);
+        let controller = entry.key().clone();
+        let flock = entry.or_default();
+        if !is_settled && controller.is_listed() {
+            let is_revised = controller.kind == Resource::StatefulSets.kind();
+            let revision = metadata.labels.get(REVISION).filter(|_| is_revised).map(mark);
+            flock.sample(Sample { revision, newest: (metadata.creation_timestamp, spec) });
+        }
+        if !is_live {
+            flock.parting.extend(is_terminating.then_some(spec));
+            return;
+        }
+        flock.pods += 1;
+        flock.specs.extend((!is_settled).then_some(spec));
+        if let Some(&site) = self.sites.get(&node) {
+            let (is_pending, is_ready) = (status.phase == "Pending", status.is("Ready"));
+            let (name, labels) = (metadata.name, metadata.labels.into());
+            self.pods.push(Pod { name, site, controller, spec, labels, is_pending, is_ready });
+        }
+    }
+
+    /// Takes in one of [`Resource::WORKLOADS`].
+    pub fn add_workload(
+        &mut self,
+        resource: Resource,
+        WorkloadObject { metadata, spec, status }: WorkloadObject,
+    ) {
+        let (id, template) = (WorkloadId::of(resource, &metadata), spec.into_pod());
+        self.revisions.extend(status.update_revision.as_ref().map(|it| (id.clone(), mark(it))));
+        let is_revision = matches!(resource, Resource::ReplicaSets | Resource::ReplicationControllers);
+        if let Some(parent) =
+            WorkloadId::controller(&metadata).filter(|_| is_revision || resource == Resource::Jobs)
+        {
+            self.parents.insert(id.clone(), (parent, template.as_ref().map(mark)));
+            // Most are old revisions, which will never run again.
+            if is_revision {
+                return;
+            }
+        }
+        let is_over = metadata.deletion_timestamp.is_some()
+            || (resource == Resource::Jobs && (status.is("Complete") || status.is("Failed")));
+        let template = template.filter(|_| !is_over).map(|spec| self.share(spec));
+        self.templates.insert(id, template);
+    }
+
+    /// Takes in a disruption budget.
+    pub fn add_budget(&mut self, budget: BudgetObject) {
+        self.budgets.push(budget);
+    }
+
+    /// Takes note of a listing that failed, at once or part of the way.
+    pub fn add_gap(&mut self, gap: Gap) {
+        self.gaps.insert(Gap { error: gap.error.map(|it| tamed(it, ERROR_LENGTH)), ..gap });
+    }
+
+    /// The listings that failed.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.gaps.iter().cloned().collect()
+    }
+
+    /// Whether a pod is, or for all that is known may be, on a Node that is written to.
+    pub fn can_touch_budgets(&self) -> bool {
+        let is_blind = self.gaps.iter().any(|gap| gap.resource == Resource::Pods);
+        !self.pods.is_empty() || (is_blind && !self.sites.is_empty())
+    }
+
+    pub(super) fn root<'a>(&'a self, controller: &'a WorkloadId) -> &'a WorkloadId {
+        self.parents.get(controller).map_or(controller, |(parent, _)| parent)
+    }
+
+    pub(super) fn daemon_sets(&self) -> BTreeMap<&WorkloadId, &PodSpec> {
+        let daemons = self.templates.iter().filter(|(id, _)| id.is_daemon());
+        daemons.filter_map(|(id, spec)| Some((id, &**self.specs.get((*spec)?)?))).collect()
+    }
+
+    pub(super) fn workloads(&self) -> BTreeMap<&WorkloadId, Workload> {
+        let (mut all, mut newest) = (BTreeMap::<_, Workload>::new(), HashMap::new());
+        for (controller, flock) in &self.flocks {
+            let root = self.root(controller);
+            let workload = all.entry(root).or_default();
+            workload.pods += flock.pods;
+            if !self.templates.contains_key(root) && !self.templates.contains_key(&**controller) {
+                workload.specs.extend(&flock.specs);
+            }
+            let current = self.revisions.get(root).copied();
+            let samples = flock.samples.iter().filter(|it| current.is_none() || it.revision == current);
+            let given = self.parents.get(&**controller).and_then(|(_, template)| *template);
+            let latest = newest.entry((root, given)).or_insert(None);
+            *latest = samples.map(|it| it.newest).max().max(*latest);
+        }
+        // An operator may be about to make its only pod again. With a template, that needs no guess.
+        let unknown = self.flocks.iter().map(|(controller, flock)| (self.root(controller), flock));
+        let parting: Vec<_> = unknown
+            .filter(|(root, _)| !root.is_listed() && all.get(root).is_some_and(|it| it.pods == 0))
+            .collect();
+        for (root, flock) in parting {
+            all.entry(root).or_default().specs.extend(&flock.parting);
+        }
+        for (id, template) in self.templates.iter().filter(|(id, _)| !id.is_daemon()) {
+            let (Some(template), root) = (*template, self.root(id)) else { continue };
+            // A pod of another template is outdated, however much it looks like this one with more added.
+            let sources = [self.specs.get(template).map(|it| mark(&**it)), None];
+            let sample = sources.into_iter().find_map(|it| *newest.get(&(root, it))?).map(|(_, spec)| spec);
+            let admitted = sample.filter(|pod| self.extends(*pod, template));
+            all.entry(root).or_default().specs.insert(admitted.unwrap_or(template));
+        }
+        all
+    }
+
+    /// Whether a pod is its template with more added, as admission plugins and webhooks add it. The next
+    /// pod will then get the same.
+    fn extends(&self, pod: usize, template: usize) -> bool {
+        let (Some(pod), Some(template)) = (self.specs.get(pod), self.specs.get(template)) else {
+            return false;
+        };
+        template.node_name.is_empty()
+            && template.node_selector.iter().all(|(key, value)| pod.node_selector.get(key) == Some(value))
+            && template.tolerations.iter().all(|it| pod.tolerations.contains(it))
+            && (template.terms.is_none() || template.terms == pod.terms)
+    }
+}

@@ -1,0 +1,85 @@
+//! The Nodes that DaemonSets lose and gain, as their controller decides it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::cause::Cause;
+use super::census::WorkloadId;
+use super::fit::{Needs, Shape};
+use super::kinds::Judge;
+use crate::taint::Effect;
+
+/// How the Nodes of one DaemonSet change. Nodes that are made or deleted are not among them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DaemonShift {
+    /// The DaemonSet.
+    pub workload: WorkloadId,
+    /// Nodes on which it runs no more.
+    pub loses: Vec<String>,
+    /// Nodes on which its pod stays under a new NoSchedule taint, and is not made again.
+    pub lingers: Vec<String>,
+    /// Nodes on which it starts to run.
+    pub gains: Vec<String>,
+    /// Why it loses them, or lingers.
+    pub causes: BTreeSet<Cause>,
+}
+
+/// The pods that a DaemonSet's controller deletes since it no longer selects their Nodes, by their
+/// places in the census.
+pub(super) type Dropped = HashMap<usize, BTreeSet<Cause>>;
+
+fn may_stay(needs: &Needs, shape: &Shape) -> bool {
+    needs.selects(shape) && needs.barred_by(shape).all(|taint| taint.effect != Effect::NoExecute.as_str())
+}
+
+impl Judge<'_> {
+    pub(super) fn daemon_sets(&self) -> (Vec<DaemonShift>, Dropped) {
+        let mut running = HashMap::<_, Vec<_>>::new();
+        for (place, pod) in self.census.pods.iter().enumerate().filter(|(_, pod)| pod.controller.is_daemon())
+        {
+            running.entry((&*pod.controller, pod.site)).or_default().push(place);
+        }
+        let (mut shifts, mut dropped) = (Vec::new(), Dropped::new());
+        for (id, spec) in self.census.daemon_sets() {
+            let needs = Needs::of_daemon(spec);
+            let (mut lists, mut causes) = (<[Vec<String>; 3]>::default(), BTreeSet::new());
+            let [loses, lingers, gains] = &mut lists;
+            for kind in self.candidates(&needs) {
+                let (Some(before), Some(after)) = (&kind.site.before, &kind.site.after) else { continue };
+                let (fitted, fits) = (needs.fits(before), needs.fits(after));
+                let (stayed, stays) = (may_stay(&needs, before), may_stay(&needs, after));
+                if before.is_template() || (fitted, stayed) == (fits, stays) {
+                    continue;
+                }
+                let why = needs.causes(before, Some(after));
+                for (place, site) in
+                    kind.members.iter().filter_map(|it| Some((*it, self.scene.sites.get(*it)?)))
+                {
+                    let (Some(before), Some(written)) = (&site.before, &site.written) else { continue };
+                    let pods = running.get(&(id, place)).filter(|_| stayed);
+                    let is_in_place = site.after == site.written;
+                    let list = match (fitted || pods.is_some(), fits) {
+                        (false, true) => &mut *gains,
+                        (true, false) if !stays || !is_in_place => &mut *loses,
+                        (true, false) if fitted => &mut *lingers,
+                        _ => continue,
+                    };
+                    list.push(before.name.clone());
+                    if !fits {
+                        causes.extend(why.iter().cloned());
+                    }
+                    if let Some(pods) = pods.filter(|_| !needs.selects(written)) {
+                        dropped.extend(pods.iter().map(|pod| (*pod, needs.deselection(before, written))));
+                    }
+                }
+            }
+            if lists.iter().any(|list| !list.is_empty()) {
+                let [loses, lingers, gains] = lists.map(|mut list| {
+                    list.sort();
+                    list
+                });
+                shifts.push(DaemonShift { workload: id.clone(), loses, lingers, gains, causes });
+            }
+        }
+        (shifts, dropped)
+    }
+}

@@ -1,0 +1,219 @@
+//! Pods, workloads and budgets as the API server sends them, less all that is not judged.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::selector::Requirement;
+use crate::text::is_unprintable;
+use crate::toleration::Toleration;
+
+/// The length of the longest name that most kinds allow.
+pub(super) const NAME_LENGTH: usize = 253;
+
+/// Text that the API server does not check, as one line of at most `most` characters.
+pub(super) fn tamed(text: String, most: usize) -> String {
+    if text.len() <= most && !text.contains(is_unprintable) {
+        return text;
+    }
+    let mut line = String::new();
+    for c in text.chars().take(most) {
+        if is_unprintable(c) { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line.chars().take(most).collect()
+}
+
+fn name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(tamed(String::deserialize(from)?, NAME_LENGTH))
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    #[serde(deserialize_with = "name")]
+    pub name: String,
+    pub namespace: String,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<IgnoredAny>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: Annotations,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Annotations {
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    pub mirror: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(deserialize_with = "name")]
+    pub name: String,
+    pub controller: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Status {
+    pub phase: String,
+    /// Of a StatefulSet: the revision of its present template.
+    pub update_revision: Option<String>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+}
+
+impl Status {
+    pub fn is(&self, kind: &str) -> bool {
+        self.conditions.iter().any(|it| it.kind == kind && it.status == "True")
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(super) struct Expression {
+    pub key: String,
+    pub operator: String,
+    pub values: Vec<String>,
+}
+
+impl Expression {
+    /// None if Kubernetes cannot parse it either.
+    pub fn parsed(&self) -> Option<Requirement> {
+        let values: Vec<_> = self.values.iter().map(String::as_str).collect();
+        Requirement::from_parts(&self.key, &self.operator, &values).ok()
+    }
+}
+
+/// Labels that must be equal, and then expressions. None if any cannot be parsed.
+pub(super) fn requirements(
+    labels: &BTreeMap<String, String>,
+    expressions: &[Expression],
+) -> Option<Vec<Requirement>> {
+    let equal = labels.iter().map(|(key, value)| Requirement::from_parts(key, "In", &[value]).ok());
+    equal.chain(expressions.iter().map(Expression::parsed)).collect()
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct TermObject {
+    pub match_expressions: Vec<Expression>,
+    pub match_fields: Vec<Expression>,
+}
+
+/// What a pod asks of its Node: the part of a pod's `spec` that is judged.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub(super) node_name: String,
+    pub(super) node_selector: BTreeMap<String, String>,
+    /// The terms of its required node affinity.
+    #[serde(rename = "affinity", deserialize_with = "required_terms")]
+    pub(super) terms: Option<Vec<TermObject>>,
+    pub(super) tolerations: Vec<Toleration>,
+    pub(super) host_network: bool,
+}
+
+fn required_terms<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<TermObject>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Affinity {
+        node_affinity: Option<NodeAffinity>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct NodeAffinity {
+        required_during_scheduling_ignored_during_execution: Option<Required>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Required {
+        node_selector_terms: Option<Vec<TermObject>>,
+    }
+    let required = Option::<Affinity>::deserialize(from)?
+        .and_then(|it| it.node_affinity?.required_during_scheduling_ignored_during_execution);
+    Ok(required.map(|it| it.node_selector_terms.unwrap_or_default()))
+}
+
+/// A pod.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodObject {
+    pub(super) metadata: Metadata,
+    pub(super) spec: PodSpec,
+    pub(super) status: Status,
+}
+
+/// Any of [`super::Resource::WORKLOADS`].
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadObject {
+    pub(super) metadata: Metadata,
+    pub(super) spec: WorkloadSpec,
+    pub(super) status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct WorkloadSpec {
+    template: Option<Template<PodSpec>>,
+    job_template: Option<Box<Template<WorkloadSpec>>>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Template<T> {
+    spec: Option<T>,
+}
+
+impl WorkloadSpec {
+    pub fn into_pod(self) -> Option<PodSpec> {
+        match self.job_template {
+            Some(job) => job.spec?.template?.spec,
+            None => self.template?.spec,
+        }
+    }
+}
+
+/// A PodDisruptionBudget.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct BudgetObject {
+    pub(super) metadata: Metadata,
+    pub(super) spec: BudgetSpec,
+    pub(super) status: BudgetStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct BudgetSpec {
+    /// With none it covers no pod, and with an empty one all.
+    pub selector: Option<LabelSelector>,
+    pub unhealthy_pod_eviction_policy: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct LabelSelector {
+    pub match_labels: BTreeMap<String, String>,
+    pub match_expressions: Vec<Expression>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct BudgetStatus {
+    pub disruptions_allowed: i64,
+    pub current_healthy: i64,
+    pub desired_healthy: i64,
+}

@@ -1,0 +1,115 @@
+//! Where a cluster's declarations lead one Node.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::cluster::ClusterState;
+use crate::keys::{Key, NODEGROUP};
+use crate::machine::keys_stamp;
+use crate::name::{Name, Owner};
+use crate::node::Node;
+use crate::owned;
+use crate::plan::{Desired, NodePlan, Note};
+
+/// The group or rule for whose sake each key changes.
+pub(super) type Authors = BTreeMap<String, Owner>;
+
+/// A cluster's declarations, as the end that they lead its Nodes to.
+pub struct Outlook<'a> {
+    pub(super) state: &'a ClusterState,
+    desired: &'a Desired,
+    /// For each group that makes machines, what stands for its present keys in a Node's record.
+    stamps: BTreeMap<Owner, String>,
+    pub(super) now: Timestamp,
+}
+
+/// Where one Node ends.
+pub(super) struct End {
+    /// The Node once it is written to.
+    pub written: Node,
+    /// The Node that takes its place, if it keeps its keys until it is replaced.
+    pub successor: Option<Node>,
+    /// The Node once `leaveAfter` has passed, if it is waiting for that.
+    pub lapsed: Option<Node>,
+    pub group: Name,
+    pub authors: Authors,
+    pub drain: Drain,
+}
+
+/// What comes before a NoExecute taint on a Node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Drain {
+    /// Nothing, since it is new.
+    None,
+    /// A drain that waits for its budgets.
+    Patient,
+    /// One that does so only until its timeout.
+    Forced,
+}
+
+impl<'a> Outlook<'a> {
+    /// `desired` is that of `state`.
+    pub fn new(state: &'a ClusterState, desired: &'a Desired, now: Timestamp) -> Self {
+        let makers =
+            state.groups_in_force().filter(|(it, spec)| state.driver_of(&it.name, spec).makes_machines());
+        let stamps = makers.map(|(group, spec)| (group.owner(), keys_stamp(&spec.keys()))).collect();
+        Self { state, desired, stamps, now }
+    }
+
+    /// Whether any group makes machines, so that Nodes can change with none written to.
+    pub fn makes_machines(&self) -> bool {
+        !self.stamps.is_empty()
+    }
+
+    pub(super) fn end(&self, node: &Node) -> End {
+        let mut authors = Authors::new();
+        let mut write = |node: &Node, now| {
+            let plan = self.desired.plan(node, &[], now);
+            // No pod is judged by the gate.
+            let changes = plan.changes.iter().filter(|it| it.key != Key::gate());
+            authors.extend(changes.map(|it| (it.key.to_string(), it.owner.clone())));
+            authors.extend(group_label_author(&plan).map(|owner| (NODEGROUP.into(), owner)));
+            (plan.patch.as_ref().map_or_else(|| node.clone(), |patch| node.patched(patch)), plan)
+        };
+        let (written, NodePlan { group, notes, .. }) = write(node, self.now);
+        let successor = self.thawed(&written, &group).map(|node| write(&node, self.now).0);
+        let waits = notes.iter().filter_map(|note| match note {
+            Note::Leaving(_, until) if *until < Timestamp::MAX => Some(*until),
+            _ => None,
+        });
+        let lapsed = waits.max().map(|until| write(&written, until).0);
+        let drain = match self.desired.pace(&group) {
+            _ if self.desired.is_newcomer(node, false, self.now) => Drain::None,
+            Some(pace) if pace.rollout.force_drain => Drain::Forced,
+            _ => Drain::Patient,
+        };
+        End { written, successor, lapsed, group, authors, drain }
+    }
+
+    /// A Node that is held at the keys of an earlier revision, without the mark that holds it there.
+    fn thawed(&self, node: &Node, group: &Name) -> Option<Node> {
+        let (owner, stamp) = self.stamps.get_key_value(&Owner::Group(group.clone()))?;
+        let text = node.owned.as_deref().filter(|text| !node.paused && !text.contains(stamp))?;
+        let mut record = owned::read(text).ok()?;
+        record.get_mut(owner)?.via.take().filter(|via| via.starts_with("keys-"))?;
+        Some(Node { owned: owned::write(&record), ..node.clone() })
+    }
+
+    /// The groups that an autoscaler grows when a pod would fit them.
+    pub(super) fn elastic(&self) -> impl Iterator<Item = &Name> {
+        let groups = self.state.groups_in_force();
+        groups.filter(|(it, spec)| self.state.autoscales(&it.name, spec)).map(|(it, _)| &it.name)
+    }
+}
+
+/// For whose sake a plan changes the group label, if it does: the group that the Node leaves, else the
+/// one that it joins. In a default group the label comes with the first key and goes with the last.
+fn group_label_author(plan: &NodePlan) -> Option<Owner> {
+    let label = plan.patch.as_ref()?.labels.get(NODEGROUP)?;
+    let group = Owner::Group(plan.group.clone());
+    let is_left = |it: &&Owner| matches!(it, Owner::Group(name) if !name.is_default_group()) && **it != group;
+    let joined = (label.is_some() && !plan.group.is_default_group()).then_some(&group);
+    let first = plan.changes.iter().find(|it| it.key != Key::gate()).map(|it| &it.owner);
+    Some(plan.recorded.iter().find(is_left).or(joined).or(first).unwrap_or(&group).clone())
+}

@@ -1,0 +1,222 @@
+//! Where each label and taint of a Node comes from, and whether it has arrived.
+
+use std::collections::BTreeSet;
+
+use super::{Account, Arrival, Origin, Overridden, record_of};
+use crate::cluster::ClusterState;
+use crate::keys::{FACTS_PREFIX, GATE, JOIN, Key, NODEGROUP, OUR_PREFIX, Policy, REVISION};
+use crate::label::Labels;
+use crate::name::Owner;
+use crate::node::Node;
+use crate::owned::Record;
+use crate::plan::claim::Claim;
+use crate::plan::{Action, Change, NodePlan, Note};
+
+struct Case<'a> {
+    state: &'a ClusterState,
+    node: &'a Node,
+    plan: &'a NodePlan,
+    claims: &'a [Claim<'a>],
+    /// The Node once the plan is carried out.
+    after: Node,
+    /// Its record then.
+    record: Record,
+}
+
+/// The labels and the taints, each with what needs a look first.
+pub(super) fn accounts(
+    state: &ClusterState,
+    node: &Node,
+    (plan, claims): (&NodePlan, &[Claim<'_>]),
+) -> (Vec<Account>, Vec<Account>) {
+    let after = plan.patch.as_ref().map_or_else(|| node.clone(), |patch| node.patched(patch));
+    let case = Case { state, node, plan, claims, record: record_of(&after), after };
+    let mut keys = BTreeSet::new();
+    let (mut labels, mut taints) = (Vec::new(), Vec::new());
+    for node in [node, &case.after] {
+        keys.extend(node.labels.iter().filter_map(|(key, _)| key.parse().ok().map(Key::Label)));
+    }
+    for taint in &node.taints {
+        let text = format!("{}:{}", taint.key, taint.effect);
+        match text.parse() {
+            Ok(key) => drop(keys.insert(key)),
+            // An effect of a later Kubernetes.
+            Err(_) => taints.push(Account::foreign(&text, Some(&taint.value))),
+        }
+    }
+    for claim in claims {
+        let declared =
+            case.label_fields(&claim.source.owner).into_iter().flat_map(|(_, labels)| labels.keys());
+        keys.extend(declared.cloned().map(Key::Label).chain(claim.source.keys.keys().cloned()));
+    }
+    for key in keys {
+        if matches!(key, Key::Label(_)) { &mut labels } else { &mut taints }.push(case.account(&key));
+    }
+    labels.sort_by_key(|account| account.arrival);
+    taints.sort_by_key(|account| account.arrival);
+    (labels, taints)
+}
+
+impl Case<'_> {
+    fn label_fields(&self, owner: &Owner) -> Vec<(&'static str, &Labels)> {
+        match owner {
+            Owner::Group(name) => {
+                (self.state.groups.get(name).and_then(|group| group.in_force())).map(|it| {
+                    vec![("node_labels", &it.node_labels), ("controller_labels", &it.controller_labels)]
+                })
+            }
+            Owner::Rule(name) => {
+                self.state.rules.get(name).map(|it| vec![("node_labels", &it.spec.node_labels)])
+            }
+        }
+        .unwrap_or_default()
+    }
+
+    /// Where a claim's source declares a key, and with what value.
+    fn declaration(&self, claim: &Claim<'_>, key: &Key) -> Option<(Origin, String)> {
+        let owner = &claim.source.owner;
+        let (field, value) = match key {
+            Key::Taint(..) => ("node_taints", claim.source.keys.get(key)?),
+            Key::Label(key) => self
+                .label_fields(owner)
+                .into_iter()
+                .find_map(|(field, labels)| Some((field, labels.get(key)?)))?,
+        };
+        Some((Origin { owner: owner.clone(), field: Some(field.into()) }, value.to_string()))
+    }
+
+    fn account(&self, key: &Key) -> Account {
+        let account = Account::foreign(&key.to_string(), self.node.value(key));
+        let declared: Vec<_> = self.claims.iter().filter_map(|claim| self.declaration(claim, key)).collect();
+        let account = if account.key.starts_with(OUR_PREFIX) || account.key.starts_with(GATE) {
+            self.mark(key, account)
+        } else if declared.is_empty() {
+            self.undeclared(key, account)
+        } else {
+            self.declared(key, account, declared)
+        };
+        match self.pause(key).filter(|_| matches!(account.arrival, Arrival::Pending | Arrival::Removing)) {
+            Some(pause) => account.is(Arrival::Blocked, pause),
+            None => account,
+        }
+    }
+
+    /// The pause of the Node or of a group that holds up the change of a key.
+    fn pause(&self, key: &Key) -> Option<&Note> {
+        if self.node.paused {
+            return Some(&Note::Paused);
+        }
+        let change = self.plan.changes.iter().find(|change| change.key == *key)?;
+        let pause = self.plan.notes.iter().find(|note| matches!(note, Note::GroupPaused(_)))?;
+        let evicts = |owner: &Owner| self.plan.changes.iter().any(|it| it.owner == *owner && it.evicts());
+        let (_, passing) =
+            self.plan.without(self.node, |owner| matches!(owner, Owner::Group(_)) || evicts(owner));
+        (!passing.contains(change)).then_some(pause)
+    }
+
+    fn holders(&self, key: &Key) -> impl Iterator<Item = &Owner> {
+        self.record.iter().filter(move |(_, holding)| holding.keys.contains(key)).map(|(owner, _)| owner)
+    }
+
+    fn declared(&self, key: &Key, account: Account, declared: Vec<(Origin, String)>) -> Account {
+        let end = self.after.value(key);
+        let is_held = |(origin, value): &(Origin, String)| {
+            Some(value.as_str()) == end && self.holders(key).any(|owner| *owner == origin.owner)
+        };
+        let obstacle = self.plan.notes.iter().find(|note| match note {
+            Note::Conflict { key: other, .. } => other == key,
+            Note::Withheld(_, other) => other == key && !declared.iter().any(is_held),
+            _ => false,
+        });
+        if obstacle.is_some() || !declared.iter().any(is_held) {
+            let is_from = |claim: &&Claim<'_>| declared.iter().any(|(it, _)| it.owner == claim.source.owner);
+            let (is_frozen, is_leaving) = (self.claims.iter().filter(is_from))
+                .fold((false, true), |(frozen, leaving), it| {
+                    (frozen || it.is_frozen, leaving && it.left().is_some())
+                });
+            let wanted = declared.first().map(|(_, value)| value.clone());
+            let account =
+                Account { wanted, origins: declared.into_iter().map(|it| it.0).collect(), ..account };
+            return match obstacle {
+                Some(note) => account.is(Arrival::Blocked, note),
+                None if key.policy() == Policy::NeverWritten => {
+                    account.is(Arrival::NotWritten, "only the kubelet knows it")
+                }
+                None if is_frozen => account.is(
+                    Arrival::AwaitsReplacement,
+                    "the node keeps the keys that it was made with, since its group replaces machines",
+                ),
+                None if is_leaving => account
+                    .is(Arrival::NotWritten, "the node is leaving its source, which does not put it back"),
+                None => account.is(Arrival::Blocked, "the node is left alone; its notes say why"),
+            };
+        }
+        let (winners, losers): (Vec<_>, Vec<_>) = declared.into_iter().partition(is_held);
+        let overridden = |origin, value| Overridden { origin, key: key.to_string(), value };
+        let mut account = Account {
+            wanted: end.map(Into::into),
+            arrival: if self.node.value(key) == end { Arrival::Arrived } else { Arrival::Pending },
+            origins: winners.into_iter().map(|(origin, _)| origin).collect(),
+            overrides: (losers.into_iter().filter(|(_, value)| Some(value.as_str()) != end))
+                .map(|(origin, value)| overridden(Some(origin), value))
+                .collect(),
+            ..account
+        };
+        if let Some(change) =
+            self.plan.changes.iter().find(|it| it.key == *key && it.action == Action::TakeOver)
+        {
+            let earlier = change.from.clone().filter(|_| change.from != change.to);
+            account.overrides.extend(earlier.map(|value| overridden(None, value)));
+            return account.is(Arrival::Pending, "someone else put it there, and it is taken over");
+        }
+        account
+    }
+
+    fn undeclared(&self, key: &Key, account: Account) -> Account {
+        let former = |owner: &Owner| Origin { owner: owner.clone(), field: None };
+        if let Some(change) = self.plan.changes.iter().find(|change| change.key == *key) {
+            let account = Account { origins: vec![former(&change.owner)], ..account };
+            return match change.action {
+                Action::Release => account.is(Arrival::Foreign, "it is being released, and stays as it is"),
+                _ => account.is(Arrival::Removing, "it is no longer declared for this node"),
+            };
+        }
+        let account = Account { origins: self.holders(key).map(former).collect(), ..account };
+        let Some(Origin { owner, .. }) = account.origins.first().cloned() else {
+            return match key.policy() {
+                _ if account.key.starts_with(FACTS_PREFIX) => {
+                    account.is(Arrival::Foreign, "the node agent reports it")
+                }
+                Policy::Refused(why) => account.is(Arrival::Foreign, why),
+                _ => account,
+            };
+        };
+        if self.plan.notes.contains(&Note::Orphan(owner.clone())) {
+            account.is(Arrival::Orphaned, Note::Orphan(owner))
+        } else {
+            account.is(Arrival::AwaitsReplacement, "it is no longer declared, and goes with the machine")
+        }
+    }
+
+    fn mark(&self, key: &Key, account: Account) -> Account {
+        let wanted = self.after.value(key);
+        let arrival = match (self.node.value(key), wanted) {
+            _ if *key == Key::draining() && self.plan.changes.iter().any(Change::evicts) => Arrival::Mark,
+            (Some(_), None) => Arrival::Removing,
+            (value, _) if value != wanted => Arrival::Pending,
+            _ => Arrival::Mark,
+        };
+        let group = self.plan.group.as_str();
+        let is_sanitised = account.key == NODEGROUP && wanted.is_some_and(|value| value != group);
+        let remark = match account.key.as_str() {
+            NODEGROUP => "it names the node's group",
+            JOIN => "it asks to join a group, and is never removed",
+            REVISION => "it names the settings that the node registered with",
+            _ if *key == Key::gate() => "it keeps pods off until the node is complete",
+            _ if *key == Key::draining() => "it keeps new pods off while nodeherd evicts the old ones",
+            _ => "nodeherd keeps its own records under this prefix",
+        };
+        let (wanted, sanitised_from) = (wanted.map(Into::into), is_sanitised.then(|| group.into()));
+        Account { wanted, sanitised_from, ..account }.is(arrival, remark)
+    }
+}

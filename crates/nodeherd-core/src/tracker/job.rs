@@ -1,0 +1,44 @@
+//! One write to a Node, and how it ended.
+
+use super::Event;
+use crate::node::{Node, Patch};
+use crate::plan::Change;
+
+/// One write to be made.
+#[derive(Debug, Clone)]
+pub struct Job {
+    /// The Node as the plan saw it.
+    pub node: Node,
+    /// What to write.
+    pub patch: Patch,
+    /// What to tell on the Node once it is written.
+    pub event: Option<Event>,
+    pub(super) changes: Vec<Change>,
+    pub(super) is_repair: bool,
+}
+
+/// Why a write failed, which decides how soon it is reported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// The API server will not have it.
+    Refused,
+    /// There was no answer, or a server error.
+    Transient,
+    /// Others keep changing the Node.
+    Busy,
+    /// The API server asks for fewer requests.
+    Throttled,
+}
+
+/// How a write ended.
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    /// It was made, and this is the Node now.
+    Written(Node),
+    /// The Node had changed, to this.
+    Outdated(Node),
+    /// The Node no longer exists.
+    Gone,
+    /// It failed, for this reason.
+    Failed(Failure, String),
+}

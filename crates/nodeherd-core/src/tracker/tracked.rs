@@ -1,0 +1,126 @@
+//! What is remembered of one Node.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::course::{Delay, Drain, Pods};
+use super::{Event, Failure, Finding, Visit};
+use crate::node::Node;
+use crate::plan::Contention;
+use crate::status::Verdict;
+use crate::text::some_of;
+
+/// The time between two visits to a Node whose pods are on their way out.
+const REVISIT: SignedDuration = SignedDuration::from_millis(500);
+/// The same, when an eviction was refused.
+const REVISIT_BLOCKED: SignedDuration = SignedDuration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    Idle,
+    Queued,
+    Writing,
+    RetryAt(Timestamp),
+}
+
+/// What was seen of a Node's beginnings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Arrival {
+    Unseen,
+    /// It registered under the present declarations.
+    Witnessed,
+    /// It has been in step with some, so it may have pods however young it is.
+    Over,
+}
+
+#[derive(Debug)]
+pub(super) struct Tracked {
+    pub node: Node,
+    pub verdict: Verdict,
+    pub turn: Turn,
+    pub attempts: u32,
+    pub failure: Option<String>,
+    /// How the last try failed, and whether that was a visit.
+    pub mishap: Option<(Failure, bool)>,
+    /// Whether its batch has begun, under the present declarations.
+    pub is_admitted: bool,
+    /// When its plan next changes by the passing of time.
+    pub recheck_at: Option<Timestamp>,
+    /// Whether it has been in step with the present declarations.
+    pub was_in_step: bool,
+    pub arrival: Arrival,
+    pub contention: Contention,
+    pub drain: Option<Box<Drain>>,
+    pub delay: Option<Delay>,
+}
+
+impl Tracked {
+    /// Returns what is worth a warning.
+    pub fn take_finding(&mut self, visit: &Visit, finding: Finding, now: Timestamp) -> Option<Event> {
+        // What is declared may have changed while the visit was under way.
+        let is_for = |drain: &&mut Box<Drain>| {
+            let has = |key, value| visit.taints.iter().any(|it| it.is(key) && Some(&it.value) == value);
+            drain.changes.iter().all(|change| has(&change.key, change.to.as_ref()))
+        };
+        let drain = self.drain.as_mut().filter(is_for)?;
+        let (pods, refusal) = match finding {
+            Finding::Pods { pods, refusal } => (pods, refusal),
+            Finding::Blind => {
+                drain.pods = Pods::Hidden;
+                let message = "Its pods may not be listed, so a NoExecute taint goes on without a drain";
+                return Some(Event::new(&self.node, "TaintedBlind", true, message.into()));
+            }
+            Finding::Failed(failure, reason) => {
+                self.fail(failure, reason, now);
+                self.mishap = Some((failure, true));
+                return None;
+            }
+        };
+        // That its pods can be listed says nothing of a write that has failed.
+        if matches!(self.mishap, Some((_, true))) {
+            (self.attempts, self.failure, self.mishap) = (0, None, None);
+        }
+        drain.pods = if pods.is_empty() { Pods::None } else { Pods::Some };
+        if !visit.evicts || pods.is_empty() {
+            return None;
+        }
+        drain.victims.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());
+        let pause = if refusal.is_some() { REVISIT_BLOCKED } else { REVISIT };
+        self.turn = Turn::RetryAt(now.checked_add(pause).unwrap_or(now));
+        let is_news = |refusal: &&String| drain.obstacle.as_ref().is_none_or(|(old, _)| old != *refusal);
+        let warning = refusal
+            .as_ref()
+            .filter(is_news)
+            .map(|it| Event::new(&self.node, "EvictionBlocked", true, it.clone()));
+        let names: Vec<_> = pods.iter().map(ToString::to_string).collect();
+        drain.obstacle = Some(match refusal {
+            Some(refusal) => (refusal, true),
+            None => (format!("waiting for pod {} to end", some_of(&names, 3)), false),
+        });
+        warning
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.mishap == Some((Failure::Refused, false))
+    }
+
+    pub fn forget_failures(&mut self) {
+        (self.attempts, self.failure, self.mishap) = (0, None, None);
+    }
+
+    /// Backs off. A failure that may pass is reported only once it has come again.
+    pub fn fail(&mut self, failure: Failure, reason: String, now: Timestamp) {
+        (self.attempts, self.mishap) = (self.attempts.saturating_add(1), Some((failure, false)));
+        let (patience, first, longest) = match failure {
+            Failure::Refused => (1, 1000, 60_000),
+            Failure::Transient => (3, 100, 30_000),
+            Failure::Throttled => (u32::MAX, 250, 4000),
+            // A writer who is merely busy is outlasted, so the Node stays pending.
+            Failure::Busy => (u32::MAX, 5, 200),
+        };
+        let pause = SignedDuration::from_millis(longest.min(first << (self.attempts - 1).min(16)));
+        self.turn = Turn::RetryAt(now.checked_add(pause).unwrap_or(now));
+        if self.attempts >= patience {
+            self.failure = Some(reason);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Events on Nodes.
+
+use http::Method;
+use jiff::Timestamp;
+use nodeherd_core::tracker::Event;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Cluster, Error, JSON};
+
+impl Cluster {
+    /// Tells something on a Node, where `kubectl describe node` shows it.
+    pub async fn tell(&self, event: &Event) -> Result<(), Error> {
+        let now = format!("{:.0}", Timestamp::now());
+        let body = json!({
+            // An Event about an object that has no namespace must be in `default`.
+            "metadata": {"generateName": "nodeherd-", "namespace": "default"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": event.node, "uid": event.uid},
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": "nodeherd"},
+            "reportingComponent": "nodeherd",
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        self.write::<IgnoredAny>(Method::POST, "/api/v1/namespaces/default/events", JSON, &body)
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,80 @@
+//! The audit log. An entry is part of the transaction that it describes, so neither is kept without
+//! the other. Nothing changes an entry, and only age removes one.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use nodeherd_core::history::{AUDIT_KEPT, Actor, AuditEntry, ITSELF};
+use serde_json::json;
+
+use crate::{Error, Store, Write};
+
+/// Old entries are looked for once in so many writes.
+const PRUNE_EVERY: i64 = 32;
+
+struct Acting {
+    actor: Actor,
+    is_recorded: AtomicBool,
+}
+
+tokio::task_local! {
+    static ACTING: Acting;
+}
+
+/// Runs `work`, with what it writes put down to `actor`. Also says whether that made an audit entry.
+///
+/// The actor rides with the task, so that no use case can forget to pass it on.
+pub async fn acting<T>(actor: Actor, work: impl Future<Output = T>) -> (T, bool) {
+    let recorded = async { (work.await, ACTING.with(|it| it.is_recorded.load(Ordering::Relaxed))) };
+    ACTING.scope(Acting { actor, is_recorded: false.into() }, recorded).await
+}
+
+/// Whom the writes of this task are put down to.
+pub(crate) fn actor() -> Actor {
+    let itself = |_| Actor { name: ITSELF.into(), action: String::new(), request_id: None };
+    ACTING.try_with(|it| it.actor.clone()).unwrap_or_else(itself)
+}
+
+impl Store {
+    /// The latest entries with an id below `before`, newest first.
+    pub async fn audit(&self, before: Option<u64>, limit: u32) -> Result<Vec<AuditEntry>, Error> {
+        let query = sqlx::query_scalar("SELECT body FROM audit WHERE id < $1 ORDER BY id DESC LIMIT $2")
+            .bind(before.and_then(|id| i64::try_from(id).ok()).unwrap_or(i64::MAX))
+            .bind(i64::from(limit));
+        let bodies: Vec<String> = query.fetch_all(&self.pool).await?;
+        Ok(bodies.iter().map(|body| serde_json::from_str(body)).collect::<Result<_, _>>()?)
+    }
+}
+
+impl Write<'_> {
+    /// Adds a line to this transaction's audit entry. It must hold no secret.
+    pub fn note(&mut self, change: impl Into<String>) {
+        self.changes.push(change.into());
+    }
+
+    /// Writes the entry: for any change, and once for a request that changes nothing that is declared.
+    pub(crate) async fn write_audit_entry(&mut self) -> Result<(), Error> {
+        let is_owed =
+            |it: &Acting| it.actor.request_id.is_some() && !it.is_recorded.swap(true, Ordering::Relaxed);
+        let is_owed = ACTING.try_with(is_owed).unwrap_or(false);
+        if self.changes.is_empty() && !is_owed {
+            return Ok(());
+        }
+        let (at, changes) = (Timestamp::now(), std::mem::take(&mut self.changes));
+        // The database fills in the id, in the body too, since each statement costs more than its work.
+        let fields = json!({"at": at, "actor": actor(), "changes": changes}).to_string();
+        let sql = "INSERT INTO audit (id, at, body) SELECT next, $1, '{\"id\":' || CAST(next AS TEXT) || ',' || $2 \
+                   FROM (SELECT COALESCE(MAX(id), 0) + 1 AS next FROM audit) AS last RETURNING id";
+        let insert = sqlx::query_scalar(sql).bind(at.as_microsecond()).bind(fields.trim_start_matches('{'));
+        let ids: Vec<i64> = insert.fetch_all(&mut self.transaction).await?;
+        let id = ids.first().copied().unwrap_or_default();
+        if id % PRUNE_EVERY == 0 {
+            let oldest = at.checked_sub(AUDIT_KEPT).unwrap_or_default().as_microsecond();
+            sqlx::query("DELETE FROM audit WHERE at < $1")
+                .bind(oldest)
+                .execute(&mut self.transaction)
+                .await?;
+        }
+        Ok(())
+    }
+}

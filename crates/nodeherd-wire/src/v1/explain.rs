@@ -1,0 +1,174 @@
+//! Why a Node is where it is, and has what it has; and links into the console, which shows that too.
+
+use nodeherd_core::machine::MachineReport;
+use nodeherd_core::node::Node;
+use nodeherd_core::plan::explain::{Account, Candidacy, Explanation, Origin};
+use nodeherd_core::status::ClusterStatus;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{NodeBody, NodeList};
+
+/// All that there is to say of one Node.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct ExplanationBody {
+    /// The Node, as lists show it.
+    pub node: NodeBody,
+    /// Its own group, then each other one.
+    pub groups: Vec<CandidacyBody>,
+    /// Each rule, with those that match first.
+    pub rules: Vec<CandidacyBody>,
+    /// Each label that it has or is declared to have, with what needs a look first.
+    pub labels: Vec<AccountBody>,
+    /// Each such taint.
+    pub taints: Vec<AccountBody>,
+    /// Each such metadata key of its machine, if an LXD or OpenStack group made it.
+    pub metadata: Vec<AccountBody>,
+}
+
+/// Why a group or rule has a Node, or has not.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct CandidacyBody {
+    /// Its name.
+    pub name: String,
+    /// `holds`, `outranked` by another group, `excluded` from the control plane, or `no-match`.
+    pub verdict: String,
+    /// The grounds for that.
+    pub reasons: Vec<String>,
+}
+
+/// The story of one label, taint or metadata key.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct AccountBody {
+    /// The key. That of a taint is `KEY:EFFECT`.
+    pub key: String,
+    /// The value that is there now. That of someone else's metadata key is not given.
+    pub value: Option<String>,
+    /// The value that should be there.
+    pub wanted: Option<String>,
+    /// `arrived`, `pending`, `removing`, `blocked`, `awaits-replacement`, `not-written`, `unknown`,
+    /// `orphaned`, `mark` for one of nodeherd's own, or `not-ours`.
+    pub state: String,
+    /// Who declares it, or did.
+    pub sources: Vec<OriginBody>,
+    /// The values that it wins over.
+    pub overrides: Vec<OverriddenBody>,
+    /// The text that the key or value was made from, if that had to be changed.
+    pub sanitised_from: Option<String>,
+    /// What else there is to know.
+    pub remark: Option<String>,
+}
+
+/// Where a key is declared.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct OriginBody {
+    /// `group/NAME` or `rule/NAME`.
+    pub owner: String,
+    /// The field, if the key is still declared there.
+    pub field: Option<String>,
+}
+
+/// A value that gives way.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct OverriddenBody {
+    /// Where it is declared. With none, someone else wrote it.
+    pub source: Option<OriginBody>,
+    /// Its key, as it was declared.
+    pub key: String,
+    /// The value.
+    pub value: String,
+}
+
+/// A link that signs in to the console once.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SignInLink {
+    /// The link, under the server's own URL.
+    pub url: String,
+    /// Its path and query, for a server that is reached by another name.
+    pub path: String,
+    /// When it stops working.
+    pub expires_at: String,
+}
+
+impl ExplanationBody {
+    /// Shows a Node, its machine, or both.
+    pub fn new(
+        status: &ClusterStatus,
+        node: Option<(Node, Explanation)>,
+        machine: Option<(MachineReport, Vec<Account>)>,
+    ) -> Self {
+        let (machine, metadata) = machine.unzip();
+        let listed = node.iter().map(|(node, it)| {
+            NodeBody::new(node, &it.plan, status.failure(&node.name)).draining(status.hindrance(&node.name))
+        });
+        let mut body = Self {
+            node: NodeList::new(listed, machine.into_iter().collect()).nodes.pop().unwrap_or_default(),
+            metadata: all(metadata.unwrap_or_default()),
+            ..Self::default()
+        };
+        if let Some((_, Explanation { groups, rules, labels, taints, .. })) = node {
+            (body.groups, body.rules, body.labels, body.taints) =
+                (all(groups), all(rules), all(labels), all(taints));
+        }
+        body
+    }
+}
+
+fn all<T: Into<U>, U>(items: Vec<T>) -> Vec<U> {
+    items.into_iter().map(Into::into).collect()
+}
+
+impl From<Candidacy> for CandidacyBody {
+    fn from(Candidacy { name, fit, reasons }: Candidacy) -> Self {
+        Self { name: name.to_string(), verdict: fit.to_string(), reasons }
+    }
+}
+
+impl From<Origin> for OriginBody {
+    fn from(Origin { owner, field }: Origin) -> Self {
+        Self { owner: owner.to_string(), field }
+    }
+}
+
+impl From<Account> for AccountBody {
+    fn from(account: Account) -> Self {
+        let overrides = account.overrides.into_iter().map(|it| OverriddenBody {
+            source: it.origin.map(Into::into),
+            key: it.key,
+            value: it.value,
+        });
+        Self {
+            key: account.key,
+            value: account.value,
+            wanted: account.wanted,
+            state: account.arrival.to_string(),
+            sources: all(account.origins),
+            overrides: overrides.collect(),
+            sanitised_from: account.sanitised_from,
+            remark: account.remark,
+        }
+    }
+}
+
+impl AccountBody {
+    /// What it was made from, what it wins over and its remark, as phrases.
+    pub fn details(&self) -> Vec<String> {
+        let quoted = |text: &str| format!("{text:?}");
+        let overrides = self.overrides.iter().map(|lost| {
+            let from = lost.source.as_ref().map_or("someone else".into(), ToString::to_string);
+            format!("overrides {}={} from {from}", lost.key, quoted(&lost.value))
+        });
+        let sanitised = self.sanitised_from.iter().map(|text| format!("sanitised from {}", quoted(text)));
+        sanitised.chain(overrides).chain(self.remark.clone()).collect()
+    }
+}
+
+/// With the field as files spell it.
+impl std::fmt::Display for OriginBody {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.field {
+            Some(field) => write!(f, "{} ({})", self.owner, crate::decode::camel_case(field)),
+            None => f.write_str(&self.owner),
+        }
+    }
+}

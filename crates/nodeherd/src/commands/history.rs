@@ -1,0 +1,94 @@
+//! `history` and `undo` of groups and rules, and `audit`.
+
+use anyhow::Result;
+use nodeherd_wire::v1::{ApplyRequest, AuditList, RevisionList, UndoBody};
+
+use super::apply::{self, Manner};
+use crate::client::Client;
+use crate::manifests::Manifests;
+use crate::output::{self, Format};
+
+/// The most differences of one revision that a table shows.
+const SHOWN: usize = 20;
+const PAGE: usize = 1000;
+
+/// Prints the revisions at `path`, the latest last. `is_mixed` says that they are of a whole cluster.
+pub async fn show(client: &Client, path: &str, is_mixed: bool, format: Format) -> Result<()> {
+    let RevisionList { revisions } = client.get(&format!("{path}/history")).await?;
+    let rows = revisions.iter().rev().map(|it| {
+        let mut lines = Vec::from_iter((it.action != "changed").then(|| it.action.clone()));
+        if it.action != "deleted" {
+            lines.extend(it.differences.iter().take(SHOWN).map(ToString::to_string));
+            let more = it.differences.len().saturating_sub(SHOWN);
+            lines.extend((more > 0).then(|| format!("and {more} more; -o json has them all")));
+        }
+        let number = if is_mixed { format!("{} {}", it.owner, it.revision) } else { it.revision.to_string() };
+        [number, it.at.clone(), it.by.clone(), lines.join("\n")]
+    });
+    format.print(&revisions, || output::table(["REVISION", "WHEN", "BY", "WHAT"], rows))
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+#[group(skip)]
+pub struct Undo {
+    /// The revision to go back to [default: the latest that differs from the present one]
+    #[arg(long, value_name = "NUMBER")]
+    to: Option<u64>,
+
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    manner: Manner,
+}
+
+impl Undo {
+    /// Applies an earlier revision of the group or rule at `path`, as if it came from a file.
+    pub async fn run(self, client: &Client, path: &str, format: Format) -> Result<()> {
+        let to = self.to.map(|number| format!("?to={number}")).unwrap_or_default();
+        let UndoBody { revision, object } = client.get(&format!("{path}/undo{to}")).await?;
+        let (request, none) =
+            (ApplyRequest { objects: vec![object], ..ApplyRequest::default() }, Manifests::default());
+        if self.dry_run {
+            output::note(format_args!("Going back to revision {revision} would do this."));
+            return apply::show(&apply::submit(client, "/v1/plan", &none, &request).await?, &none, format);
+        }
+        output::note(format_args!("Going back to revision {revision}."));
+        self.manner.apply(client, &none, request, format).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Audit {
+    /// How many of the latest entries to show
+    #[arg(long, default_value_t = 50, value_name = "COUNT")]
+    limit: usize,
+
+    /// Only entries with a lower id
+    #[arg(long, value_name = "ID")]
+    before: Option<u64>,
+}
+
+impl Audit {
+    pub async fn run(self, client: &Client, format: Format) -> Result<()> {
+        let (mut entries, mut before) = (Vec::new(), self.before);
+        while entries.len() < self.limit {
+            let size = PAGE.min(self.limit - entries.len());
+            let earlier = before.map(|id| format!("&before={id}")).unwrap_or_default();
+            let page: AuditList = client.get(&format!("/v1/audit?limit={size}{earlier}")).await?;
+            before = page.entries.last().map(|entry| entry.id).filter(|_| page.entries.len() == size);
+            entries.extend(page.entries);
+            if before.is_none() {
+                break;
+            }
+        }
+        let rows = entries
+            .iter()
+            .rev()
+            .cloned()
+            .map(|it| [it.id.to_string(), it.at, it.by, it.action, it.changes.join("\n")]);
+        format.print(&entries, || output::table(["ID", "WHEN", "BY", "REQUEST", "CHANGES"], rows))
+    }
+}

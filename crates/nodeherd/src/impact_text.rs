@@ -1,0 +1,165 @@
+//! What a plan does to pods, for people. Its length is bounded, and JSON has it all.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeherd_core::text::{count, some_of};
+use nodeherd_wire::v1::{BudgetBody, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, StrandedBody};
+
+/// Lines in one section.
+const LINES: usize = 15;
+/// Names or reasons in one line.
+const NAMES: usize = 3;
+
+pub fn lines(cluster: &ClusterPlan) -> Vec<String> {
+    let Some(impact) = &cluster.impact else { return Vec::new() };
+    let sections = [stranded(impact), evictions(impact), budgets(impact), daemon_sets(impact)].concat();
+    let verdict = match (sections.is_empty(), impact.unjudged.is_empty()) {
+        (true, true) => " no pod is evicted, and no workload is stranded.",
+        (true, false) => " not fully known.",
+        (false, _) => "",
+    };
+    let head = format!("Impact on {}:{verdict}", cluster.name);
+    let gaps = gaps(impact).into_iter().map(|gap| format!("  Not judged: {gap}."));
+    [head].into_iter().chain(sections).chain(gaps).chain([format!("  {}", impact.limits)]).collect()
+}
+
+/// What has to be agreed to, as verbs with no names in them.
+pub fn harms(impact: &ImpactBody) -> Vec<String> {
+    let pods = impact.evictions.iter().map(|it| it.pods.len()).sum();
+    let tally = |test: fn(&&BudgetBody) -> bool| impact.budgets.iter().filter(test).count();
+    let harms = [
+        ("strands", impact.stranded.len(), "workload"),
+        ("removes", pods, "running pod"),
+        ("can break", tally(|it| it.broken), "disruption budget"),
+        ("is blocked by", tally(|it| is_blocking(it)), "disruption budget"),
+    ];
+    let real = harms.into_iter().filter(|(_, number, _)| *number > 0);
+    real.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect()
+}
+
+/// What is unknown, and what to do about it.
+pub fn gaps(impact: &ImpactBody) -> Vec<String> {
+    let mut by_error = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    for gap in &impact.unjudged {
+        let (subjects, resources) = by_error.entry(&gap.error).or_default();
+        subjects.push(gap.subject.as_str());
+        resources.push(gap.resource.as_str());
+    }
+    let each = by_error.into_iter().map(|(error, (subjects, resources))| {
+        let (subjects, resources) = (subjects.join("; "), resources.join(", "));
+        match error {
+            Some(error) => format!("{subjects}. Listing {resources} failed: {error}"),
+            None => format!("{subjects}. Grant the kubeconfig's user list on {resources}, in all namespaces"),
+        }
+    });
+    each.collect()
+}
+
+/// The gravest entries come first, so that a cut costs the least.
+fn section<T, K: Ord>(
+    title: &str,
+    entries: &[T],
+    gravity: impl Fn(&T) -> K,
+    line: impl Fn(&T) -> String,
+) -> Vec<String> {
+    if entries.is_empty() {
+        return Vec::new();
+    }
+    let mut ranked: Vec<_> = entries.iter().collect();
+    ranked.sort_by_key(|entry| Reverse(gravity(entry)));
+    let shown = ranked.into_iter().take(LINES).map(|entry| format!("    {}", line(entry)));
+    let rest = (entries.len() > LINES)
+        .then(|| format!("    and {} more; -o json has them all", entries.len() - LINES));
+    [format!("  {title}:")].into_iter().chain(shown).chain(rest).collect()
+}
+
+fn stranded(impact: &ImpactBody) -> Vec<String> {
+    let line = |it: &StrandedBody| {
+        let reasons = it.reasons.iter().map(|reason| match reason.node_count {
+            0 => format!("{} on the nodes yet to be made ({})", reason.cause, reason.owner),
+            nodes => format!("{} on {} ({})", reason.cause, count(nodes, "node"), reason.owner),
+        });
+        let rest = match it.unavailable_node_count {
+            0 => String::new(),
+            nodes => format!("; that leaves {}, cordoned or unwell", count(nodes, "node")),
+        };
+        let is_known = !impact.unjudged.iter().any(|gap| gap.resource == "pods");
+        let pods = if is_known { format!(" ({})", count(it.pod_count, "pod")) } else { String::new() };
+        format!("{}{pods}: {}{rest}", it.workload, some_of(&reasons.collect::<Vec<_>>(), NAMES))
+    };
+    let title = format!("{} left with no node that fits", count(impact.stranded.len(), "workload"));
+    section(&title, &impact.stranded, |it| it.pod_count, line)
+}
+
+fn evictions(impact: &ImpactBody) -> Vec<String> {
+    let line = |it: &EvictionBody| {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for pod in &it.pods {
+            names.entry((pod.how != "evicted", pod.after_seconds, &pod.how)).or_default().push(&pod.name);
+        }
+        let parts = names.into_iter().map(|((_, seconds, how), names)| {
+            let how = if seconds == 0 { how.clone() } else { format!("{how} after {seconds} s") };
+            if it.has_controller {
+                format!("{} of {} {how} ({})", names.len(), it.pod_count, some_of(&names, NAMES))
+            } else {
+                format!("{how}, and nothing makes it again")
+            }
+        });
+        format!("{}: {}", it.workload, some_of(&parts.collect::<Vec<_>>(), NAMES))
+    };
+    let pods = || impact.evictions.iter().flat_map(|it| &it.pods);
+    let nodes: BTreeSet<_> = pods().map(|pod| &pod.node).collect();
+    let causes = Vec::from_iter(pods().flat_map(|pod| &pod.causes).collect::<BTreeSet<_>>());
+    let (gone, nodes) = (count(pods().count(), "pod"), count(nodes.len(), "node"));
+    let title = format!("{gone} removed from {nodes}, as {}", some_of(&causes, NAMES));
+    let gravity = |it: &EvictionBody| (!it.has_controller, it.pods.len() == it.pod_count, it.pods.len());
+    section(&title, &impact.evictions, gravity, line)
+}
+
+fn is_blocking(budget: &BudgetBody) -> bool {
+    !matches!(budget.pace.as_str(), "free" | "slowed")
+}
+
+fn budgets(impact: &ImpactBody) -> Vec<String> {
+    let line = |it: &BudgetBody| {
+        let evictions = count(it.evicted, "eviction");
+        let evicted = match it.pace.as_str() {
+            "free" => (it.evicted > 0).then(|| format!("it lets {evictions} pass")),
+            "slowed" => Some(format!("it slows {evictions}")),
+            "exhausted" => Some(format!("it blocks {evictions} until it allows one")),
+            "starved" => Some(format!("it blocks some of {evictions}, since the pods do not come back")),
+            _ => Some("a pod that has a second budget cannot be evicted".into()),
+        };
+        let deleted = (it.deleted > 0)
+            .then(|| format!("Kubernetes deletes {} without asking it", count(it.deleted, "pod")));
+        let forced = it.overridden.then(|| "forceDrain has the pods deleted after drainTimeout".into());
+        let parts: Vec<_> = evicted.into_iter().chain(forced).chain(deleted).collect();
+        let parts =
+            if parts.is_empty() { "only pods that are not ready go".into() } else { parts.join("; ") };
+        let breach = if it.broken { " and is not kept" } else { "" };
+        format!("{}/{} allows {} now{breach}: {parts}", it.namespace, it.name, it.allowed)
+    };
+    let title = format!("{} touched", count(impact.budgets.len(), "disruption budget"));
+    section(&title, &impact.budgets, |it| (it.broken, is_blocking(it), it.exceeded), line)
+}
+
+fn daemon_sets(impact: &ImpactBody) -> Vec<String> {
+    let line = |it: &DaemonSetBody| {
+        let lists =
+            [("loses", &it.loses), ("stays, but cannot start again, on", &it.lingers), ("gains", &it.gains)];
+        let parts = (lists.into_iter().filter(|(_, nodes)| !nodes.is_empty())).map(|(verb, nodes)| {
+            format!("{verb} {} ({})", count(nodes.len(), "node"), some_of(nodes, NAMES))
+        });
+        let why =
+            if it.causes.is_empty() { String::new() } else { format!(": {}", some_of(&it.causes, NAMES)) };
+        format!(
+            "{}/{} {}{why}",
+            it.workload.namespace,
+            it.workload.name,
+            parts.collect::<Vec<_>>().join("; ")
+        )
+    };
+    let title = format!("{} affected", count(impact.daemon_sets.len(), "DaemonSet"));
+    section(&title, &impact.daemon_sets, |it| (it.loses.len(), it.lingers.len(), it.gains.len()), line)
+}

@@ -1,0 +1,95 @@
+//! The one browser, which tests take turns on.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use nodeherd_lab::browser::Browser;
+
+use crate::common::Server;
+use crate::visitor::Visitor;
+
+static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Mutex::new(Browser::start().unwrap()));
+
+/// What is wrong with the document, and with its frame unless that is in the middle of a refresh.
+const FAULTS: &str = r"[document, ...Array.from(frames, it => it.document).filter(it => it.readyState == 'complete')].flatMap(page => [
+    ...[...page.querySelectorAll('script, style, [style], [onerror], img:not([src$=\x22icon.svg\x22])')].map(it => it.outerHTML),
+    ...[...page.querySelectorAll('input:not([type=hidden]), textarea')].filter(it => !it.labels.length).map(it => it.outerHTML),
+    .../[\u202a-\u202e\u2066-\u2069]/.test(page.documentElement.outerHTML) ? ['a bidi control'] : [],
+    ...page.documentElement.scrollWidth > page.defaultView.innerWidth ? ['it scrolls sideways'] : [],
+    ...page.styleSheets.length == 1 ? [] : ['no style sheet'],
+    ...page.querySelectorAll('h1').length == (page == document ? 1 : 0) ? [] : ['not one h1'],
+])";
+
+pub struct Window(MutexGuard<'static, Browser>);
+
+impl Deref for Window {
+    type Target = Browser;
+
+    fn deref(&self) -> &Browser {
+        &self.0
+    }
+}
+
+impl Drop for Window {
+    /// A live frame would go on refreshing.
+    fn drop(&mut self) {
+        self.open("about:blank").ok();
+    }
+}
+
+impl Window {
+    /// With no cookie and an empty log.
+    pub fn new() -> Self {
+        let window = Self(BROWSER.lock().unwrap_or_else(PoisonError::into_inner));
+        window.clear_cookies().unwrap();
+        window.log().unwrap();
+        window
+    }
+
+    /// At a page, as the admin. The sign-in pages have tests of their own, and are spared here.
+    pub fn at(server: &Server, path: &str) -> Self {
+        let (cookie, url) =
+            (Visitor::signed_in(&server.url, &server.token).cookie, format!("{}{path}", server.url));
+        let (window, (name, value)) = (Self::new(), cookie.split_once('=').unwrap());
+        window.set_cookie(&server.url, name, value).unwrap();
+        window.open(&url).unwrap();
+        window
+    }
+
+    pub fn text(&self, css: &str) -> String {
+        self.texts(css).unwrap().join("\n")
+    }
+
+    /// The cells of the first table row that holds `text`.
+    #[track_caller]
+    pub fn row(&self, text: &str) -> String {
+        let rows = self.texts("tbody tr, .verdicts li").unwrap();
+        rows.iter()
+            .find(|row| row.contains(text))
+            .unwrap_or_else(|| panic!("no {text:?} in {rows:#?}"))
+            .clone()
+    }
+
+    /// The text of the live frame. It is empty in the middle of a refresh.
+    pub fn progress(&self) -> String {
+        let text = self.evaluate("document.querySelector('iframe').contentDocument.body?.textContent ?? ''");
+        text.unwrap().as_str().unwrap().into()
+    }
+
+    /// Asserts that nothing was injected or ran, and that the browser refused nothing. Returns the page's text.
+    #[track_caller]
+    pub fn check(&self, name: &str) -> String {
+        assert_eq!(self.evaluate(FAULTS).unwrap(), serde_json::json!([]), "{name}");
+        let mut log = self.log().unwrap();
+        log.retain(|line| !line.contains("the server responded with a status of 40"));
+        assert!(log.is_empty(), "{name}: {log:#?}");
+        if let Some(directory) = std::env::var_os("NODEHERD_SCREENSHOTS") {
+            for (scheme, is_dark) in [("dark", true), ("light", false)] {
+                self.set_dark(is_dark).unwrap();
+                self.screenshot(&Path::new(&directory).join(format!("{name}-{scheme}.png"))).unwrap();
+            }
+        }
+        self.text("body")
+    }
+}
