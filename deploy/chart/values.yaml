@@ -17,10 +17,29 @@ existingConfigMap: ""
 # Delete the groups and rules that the objects lack, and take their keys off the Nodes.
 prune: false
 
+# A PostgreSQL database, so that the store outlives the pod. Give one of the two, and a key.
+database:
+  url: ""
+  # A Secret of your own, with the URL under the key `url`.
+  existingSecret: ""
+
+# The key file that encrypts the credentials in that database. Give one of the two.
+key:
+  # Its text: openssl rand -base64 32 > nodeherd.key, then --set-file key.text=nodeherd.key
+  text: ""
+  # A Secret of your own, with that text under the key `nodeherd.key`.
+  existingSecret: ""
+
+# More than one needs a database.
+replicas: 1
+
 server:
   # Where it serves HTTPS. In an IPv6 cluster, write "[::]".
   address: 0.0.0.0
   port: 9443
+  # A Secret of type kubernetes.io/tls, valid for the Service's name. Without one, each pod makes its own
+  # certificate, which does for the webhook but not for clients of several replicas.
+  tlsSecret: ""
   logLevel: info
   extraArgs: []
   resources:

@@ -44,6 +44,9 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
+  {{- if (last .).mountsSecrets }}
+  fsGroup: 65532
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 nodeSelector: {{ (last .).nodeSelector | toJson }}
 {{- with (last .).priorityClassName }}

@@ -1,4 +1,5 @@
 {{- $name := include "nodeherd.name" . -}}
+{{- $hasDatabase := or (.Values.database).url (.Values.database).existingSecret -}}
 apiVersion: v1
 kind: Service
 {{ include "nodeherd.metadata" (list . $name) }}
@@ -13,9 +14,13 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "nodeherd.metadata" (list . $name) }}
 spec:
-  # Each pod makes its own certificate, and the API server is told to trust one.
-  replicas: 1
+  replicas: {{ int (.Values.replicas | default 1) }}
+  {{- if $hasDatabase }}
+  strategy: {type: RollingUpdate}
+  {{- else }}
+  # Pods that share no database each tell the API server to trust only their own certificate.
   strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "nodeherd.labels" . | nindent 6 }}
@@ -27,8 +32,19 @@ spec:
         app.kubernetes.io/component: server
     spec:
       serviceAccountName: {{ $name | quote }}
-      {{- include "nodeherd.pod" (list . .Values.server) | nindent 6 }}
+      {{- $own := merge (dict "mountsSecrets" (or $hasDatabase .Values.server.tlsSecret)) .Values.server }}
+      {{- include "nodeherd.pod" (list . $own) | nindent 6 }}
       affinity: {{ .Values.server.affinity | toJson }}
+      {{- if gt (int .Values.replicas) 1 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "nodeherd.labels" . | nindent 14 }}
+              app.kubernetes.io/component: server
+      {{- end }}
       tolerations:
         # Only the server lifts the gate, so it has to start where every node is gated.
         - {key: startup-taint.cluster-autoscaler.kubernetes.io/nodeherd, operator: Exists}
@@ -54,6 +70,10 @@ spec:
             - --webhook-url={{ include "nodeherd.url" . }}
             - --webhook-configuration={{ include "nodeherd.webhook" . }}
             {{- end }}
+            {{- if .Values.server.tlsSecret }}
+            - --tls-cert=/etc/nodeherd/tls/tls.crt
+            - --tls-key=/etc/nodeherd/tls/tls.key
+            {{- end }}
             {{- if .Values.prune }}
             - --prune
             {{- end }}
@@ -63,6 +83,14 @@ spec:
           env:
             # A variable, so that a command run by `kubectl exec` finds the server's socket too.
             - {name: NODEHERD_DATA_DIR, value: /var/lib/nodeherd}
+            {{- if $hasDatabase }}
+            - name: NODEHERD_DATABASE_URL
+              valueFrom:
+                secretKeyRef:
+                  name: {{ (.Values.database).existingSecret | default (print $name "-database") | quote }}
+                  key: url
+            - {name: NODEHERD_KEY_FILE, value: /etc/nodeherd/key/nodeherd.key}
+            {{- end }}
           ports:
             - {name: https, containerPort: {{ int .Values.server.port }}}
           startupProbe:
@@ -79,7 +107,25 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /var/lib/nodeherd}
             - {name: objects, mountPath: /etc/nodeherd/objects, readOnly: true}
+            {{- if $hasDatabase }}
+            # With no subPath, so that a key that is added to the Secret reaches a running pod.
+            - {name: key, mountPath: /etc/nodeherd/key, readOnly: true}
+            {{- end }}
+            {{- if .Values.server.tlsSecret }}
+            - {name: tls, mountPath: /etc/nodeherd/tls, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $hasDatabase }}
+        - name: key
+          secret:
+            secretName: {{ (.Values.key).existingSecret | default (print $name "-key") | quote }}
+            items: [{key: nodeherd.key, path: nodeherd.key}]
+            defaultMode: 288 # 0440
+        {{- end }}
+        {{- with .Values.server.tlsSecret }}
+        - name: tls
+          secret: {secretName: {{ . | quote }}, defaultMode: 288}
+        {{- end }}
         - name: data
           emptyDir: {}
         - name: objects
