@@ -6,9 +6,10 @@
 use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use nodeherd_lab::{output, repo_root};
+use nodeherd_lab::{output, repo_root, tools};
 use serde_json::Value;
 
 /// What `cargo run` set to describe xtask itself. Build scripts such as ring's watch these, and would
@@ -21,6 +22,9 @@ const INHERITED: [&str; 6] = [
     "CARGO_PRIMARY_PACKAGE",
     "OUT_DIR",
 ];
+
+/// Set once Clippy has built the workspace, so that later commands use what it made.
+static IS_LINTED: AtomicBool = AtomicBool::new(false);
 
 /// An integration test target.
 pub struct TestTarget {
@@ -35,8 +39,19 @@ pub fn command() -> Command {
             cargo.env_remove(name);
         }
     }
-    cargo.current_dir(repo_root());
+    if IS_LINTED.load(Ordering::Relaxed) {
+        cargo.env("RUSTC_WORKSPACE_WRAPPER", repo_root().join("xtask/clippy.sh"));
+    }
+    // The labs' Go programs are short-lived, and start much sooner if they seldom collect garbage.
+    cargo.env("GOGC", "400").current_dir(repo_root());
     cargo
+}
+
+/// Builds every target under Clippy, with warnings denied. If that fails, tests are built without it.
+pub fn clippy() -> Result<()> {
+    IS_LINTED.store(true, Ordering::Relaxed);
+    run(&["build", "--workspace", "--all-targets", "--keep-going"])
+        .inspect_err(|_| IS_LINTED.store(false, Ordering::Relaxed))
 }
 
 pub fn run(args: &[&str]) -> Result<()> {
@@ -62,14 +77,30 @@ pub fn test_quietly(filter: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// Holds the dependencies to `deny.toml`. Advisories are left out, since their database is online.
+pub fn deny() -> Result<()> {
+    let mut deny = Command::new(tools::program("cargo-deny")?);
+    deny.args(["--workspace", "--locked", "check", "--deny=warnings", "licenses", "bans", "sources"]);
+    ensure!(deny.current_dir(repo_root()).status()?.success(), "a dependency breaks deny.toml");
+    Ok(())
+}
+
 /// Builds the `nodeherd` binary and returns its path.
 pub fn build_nodeherd() -> Result<PathBuf> {
     build("nodeherd", &["--workspace", "--examples"])
 }
 
+/// `crates/nodeherd/layout.ld` sorts code by these names.
+const FULL_NAMES: &str = "--config=build.rustflags=['-Csymbol-mangling-version=v0']";
+
 /// Builds a package's program of the same name as it is shipped, without the features of other packages.
 pub fn build_release(package: &str) -> Result<PathBuf> {
-    build(package, &["--release", "--package", package])
+    build(package, &["--release", FULL_NAMES, "--package", package])
+}
+
+/// Builds `nodeherd` as it is shipped, for a target such as `aarch64-unknown-linux-gnu`.
+pub fn build_release_for(target: &str) -> Result<PathBuf> {
+    build("nodeherd", &["--release", FULL_NAMES, "--locked", "--package", "nodeherd", "--target", target])
 }
 
 fn build(program: &str, selection: &[&str]) -> Result<PathBuf> {

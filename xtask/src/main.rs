@@ -3,8 +3,11 @@
 mod bench;
 mod cargo;
 mod demo;
+mod dist;
+mod fuzz;
 mod needs;
 mod scripts;
+mod soak;
 mod suites;
 mod test;
 
@@ -15,6 +18,9 @@ fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
     let result = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bench", ..] => bench::run(&args),
+        ["dist", ..] => dist::run(&args),
+        ["fuzz", ..] => fuzz::run(&args),
+        ["soak", ..] => soak::run(&args),
         ["help" | "--help" | "-h"] | [_, "--help" | "-h"] => {
             println!("{}", usage());
             Ok(())
@@ -24,6 +30,7 @@ fn main() -> ExitCode {
             Err(unknown) => return bad_usage(&format!("there is no suite named `{unknown}`")),
         },
         ["demo"] => demo::run(),
+        ["demo", "--keep"] => demo::keep(),
         [] => return bad_usage("name a task"),
         _ => return bad_usage(&format!("there is no task `{}`", args.join(" "))),
     };
@@ -43,7 +50,10 @@ fn usage() -> String {
     let suites: Vec<&str> = suites::ALL.iter().map(|suite| suite.name).collect();
     format!(
         "cargo xtask bench NAME       measure against the targets; --help lists the benchmarks\n\
-         cargo xtask demo             apply examples/groups.yaml to a throwaway cluster\n\
+         cargo xtask demo [--keep]    apply examples/groups.yaml to a throwaway cluster; --keep serves the console\n\
+         cargo xtask dist             build the tarball and the .deb\n\
+         cargo xtask fuzz [TARGET]... fuzz the parsers\n\
+         cargo xtask soak [NAME]...   kill, freeze, starve and overload servers\n\
          cargo xtask test [SUITE]...  run every suite that this machine can, or the named ones\n\n\
          Suites: {}",
         suites.join(", ")

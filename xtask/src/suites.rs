@@ -1,10 +1,11 @@
 //! The table of suites.
 
 use anyhow::Result;
+use nodeherd_lab::browser::Browser;
 use nodeherd_lab::{Joinable, Kubelets, LxdHosts, OpenStack};
 
 use crate::needs::Need;
-use crate::{cargo, demo, scripts};
+use crate::{cargo, demo, dist, scripts, soak};
 
 pub struct Suite {
     pub name: &'static str,
@@ -15,8 +16,7 @@ pub struct Suite {
 pub enum Run {
     /// The integration test target of the `nodeherd` crate that has the suite's name.
     Target,
-    /// The same, for a lab that needs root. These spend much of their time waiting, so they run one
-    /// after another beside the other targets.
+    /// The same, for a lab that needs root. These run one after another, beside the other suites.
     Beside,
     /// The same, for tests that mostly wait, so that more run at once than there are cores.
     WaitingTarget,
@@ -26,12 +26,13 @@ pub enum Run {
 /// In running order. Every integration test target of the `nodeherd` crate must be here.
 pub const ALL: &[Suite] = &[
     Suite { name: "fmt", needs: &[Need::Cargo("fmt")], run: Run::Task(fmt) },
-    Suite { name: "clippy", needs: &[Need::Cargo("clippy")], run: Run::Task(clippy) },
+    Suite { name: "clippy", needs: &[Need::Cargo("clippy")], run: Run::Task(cargo::clippy) },
     Suite {
         name: "scripts",
         needs: &[Need::Programs(&["shellcheck", "ruff", "mypy"])],
         run: Run::Task(scripts::check),
     },
+    Suite { name: "deny", needs: &[Need::Programs(&["cargo-deny"])], run: Run::Task(cargo::deny) },
     Suite { name: "unit", needs: &[Need::Postgres, Need::ControlPlane], run: Run::Task(unit) },
     Suite { name: "cli", needs: &[Need::Programs(&["check-jsonschema"])], run: Run::Target },
     Suite { name: "cluster", needs: &[Need::ControlPlane, Need::Programs(&["kubectl"])], run: Run::Target },
@@ -47,15 +48,28 @@ pub const ALL: &[Suite] = &[
         run: Run::WaitingTarget,
     },
     Suite { name: "kubelets", needs: &[Need::Lab(Kubelets::prepare)], run: Run::Beside },
-    Suite { name: "lxd", needs: &[Need::Lab(LxdHosts::prepare)], run: Run::Beside },
+    Suite { name: "lxd", needs: &[Need::Lab(LxdHosts::prepare), Need::Postgres], run: Run::Beside },
     Suite { name: "joining", needs: &[Need::Lab(Joinable::prepare)], run: Run::Beside },
     Suite { name: "agent", needs: &[Need::ControlPlane], run: Run::Target },
     Suite { name: "registration", needs: &[Need::Lab(Kubelets::prepare)], run: Run::Beside },
     Suite {
         name: "chart",
-        needs: &[Need::Lab(chroot), Need::ControlPlane, Need::Programs(&["helm"])],
+        needs: &[Need::Lab(chroot), Need::ControlPlane, Need::Postgres, Need::Programs(&["helm"])],
         run: Run::Target,
     },
+    Suite { name: "operations", needs: &[Need::ControlPlane, Need::Postgres], run: Run::Target },
+    Suite {
+        name: "console",
+        needs: &[Need::ControlPlane, Need::Postgres, Need::Lab(Browser::prepare)],
+        run: Run::WaitingTarget,
+    },
+    Suite { name: "manual", needs: &[Need::ControlPlane, Need::Programs(&["kubectl"])], run: Run::Target },
+    Suite {
+        name: "package",
+        needs: &[Need::Lab(dist::prepare), Need::ControlPlane],
+        run: Run::Task(dist::check),
+    },
+    Suite { name: "soak", needs: &[Need::ControlPlane, Need::Postgres], run: Run::Task(soak::short) },
     Suite { name: "demo", needs: &[Need::ControlPlane], run: Run::Task(demo::run) },
 ];
 
@@ -68,11 +82,12 @@ pub fn select<'a>(names: &[&'a str]) -> Result<Vec<&'static Suite>, &'a str> {
 }
 
 impl Suite {
-    pub fn run(&self) -> Result<()> {
+    /// One that runs `aside` of another keeps its output until it ends.
+    pub fn run(&self, aside: bool) -> Result<()> {
+        let test = if aside { cargo::test_quietly } else { cargo::test };
         match self.run {
-            Run::Target => cargo::test(&["--test", self.name]),
-            Run::WaitingTarget => cargo::test(&["--test", self.name, "--", "--test-threads=4"]),
-            Run::Beside => cargo::test_quietly(&["--test", self.name]),
+            Run::Target | Run::Beside => test(&["--test", self.name]),
+            Run::WaitingTarget => test(&["--test", self.name, "--", "--test-threads=4"]),
             Run::Task(task) => task(),
         }
     }
@@ -87,10 +102,6 @@ fn chroot() -> Result<()> {
 
 fn fmt() -> Result<()> {
     cargo::run(&["fmt", "--all", "--check"])
-}
-
-fn clippy() -> Result<()> {
-    cargo::run(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])
 }
 
 fn unit() -> Result<()> {

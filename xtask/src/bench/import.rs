@@ -8,7 +8,7 @@ use nodeherd_lab::{ControlPlane, output};
 use reqwest::Method;
 use serde_json::Value;
 
-use super::load::{Endpoint, Request, Until, block_on};
+use super::load::{Endpoint, Request, Until};
 use super::product::Product;
 use super::report::{Report, Table, Target, number};
 use super::sample;
@@ -62,7 +62,7 @@ impl Args {
         let timings = alternate(self.rounds.get(), &readers, |reader| {
             let start = Instant::now();
             match reader {
-                Reader::Listing(limit) => drop(list(&api, *limit)?),
+                Reader::Listing(limit) => drop(api.paged(NODES, *limit)?),
                 Reader::Import => drop(import(&[])?),
             }
             Ok(start.elapsed().as_secs_f64())
@@ -83,33 +83,11 @@ impl Args {
         let measure = format!("{size} Nodes: `import nodes` over the faster listing");
         report.check(&measure, import / whole.min(paged), "×", OVER_LISTING);
         report.detail(runs);
-        let kilobytes = number(real(list(&api, 0)?) / real(size) / 1e3);
+        let kilobytes = number(real(api.paged(NODES, 0)?) / real(size) / 1e3);
         report.note(format!("A Node is {kilobytes} KB as listed. Times are medians."));
         report.note(
             "A listing opens a connection and discards what it receives. The import is a process of its own.",
         );
         Ok(report)
     }
-}
-
-/// Receives every Node, and returns how many bytes that was.
-fn list(api: &Endpoint, limit: usize) -> Result<usize> {
-    block_on(async {
-        let (connection, mut token, mut bytes) = (api.connection()?, String::new(), 0);
-        loop {
-            let mut reply =
-                connection.send(Request::get(format!("{NODES}?limit={limit}&continue={token}"))).await?;
-            // The list's own metadata comes before its items.
-            let mut head = Vec::new();
-            while let Some(chunk) = reply.chunk().await? {
-                head.extend(chunk.iter().take(1024 - head.len()));
-                bytes += chunk.len();
-            }
-            let head = String::from_utf8_lossy(&head);
-            match head.split_once("\"continue\":\"").and_then(|(_, rest)| rest.split_once('"')) {
-                Some((next, _)) => next.clone_into(&mut token),
-                None => return Ok(bytes),
-            }
-        }
-    })
 }

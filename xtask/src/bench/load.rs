@@ -96,6 +96,28 @@ impl Endpoint {
         })
     }
 
+    /// Receives every page of a Kubernetes list, and returns how many bytes that was.
+    pub fn paged(&self, path: &str, limit: usize) -> Result<usize> {
+        block_on(async {
+            let (connection, mut token, mut bytes) = (self.connection()?, String::new(), 0);
+            loop {
+                let mut reply =
+                    connection.send(Request::get(format!("{path}?limit={limit}&continue={token}"))).await?;
+                // The list's own metadata comes before its items.
+                let mut head = Vec::new();
+                while let Some(chunk) = reply.chunk().await? {
+                    head.extend(chunk.iter().take(1024 - head.len()));
+                    bytes += chunk.len();
+                }
+                let head = String::from_utf8_lossy(&head);
+                match head.split_once("\"continue\":\"").and_then(|(_, rest)| rest.split_once('"')) {
+                    Some((next, _)) => next.clone_into(&mut token),
+                    None => return Ok(bytes),
+                }
+            }
+        })
+    }
+
     /// A server on a unix socket.
     pub fn on_socket(path: PathBuf) -> Self {
         Self { url: "http://unix".into(), socket: Some(path), ..Self::default() }

@@ -10,6 +10,7 @@ mod groups;
 mod import;
 mod load;
 mod machine;
+mod plan;
 mod product;
 mod report;
 mod roll;
@@ -68,6 +69,8 @@ enum Bench {
     Servers(servers::Args),
     /// `import nodes` beside a bare listing of the Nodes
     Import(import::Args),
+    /// `plan` with its impact, beside a bare listing of the Nodes and pods
+    Plan(plan::Args),
     #[command(hide = true)]
     Floor(converge::floor::Args),
 }
@@ -91,6 +94,7 @@ pub fn run(args: &[String]) -> Result<()> {
         Bench::Roll(args) => args.run()?,
         Bench::Servers(args) => args.run(&product()?)?,
         Bench::Import(args) => args.run(&product()?)?,
+        Bench::Plan(args) => args.run(&product()?)?,
         Bench::Floor(args) => return args.run(),
     };
     print!("{report}");

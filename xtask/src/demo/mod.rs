@@ -2,6 +2,9 @@
 //!
 //! There is no signal handler: the lab cleans up after this process however it ends.
 
+mod keep;
+mod town;
+
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use nodeherd_lab::{ControlPlane, Kube, repo_root, wait_for};
 use serde_json::{Value, json};
 
+pub use self::keep::keep;
 use crate::cargo;
 
 const GROUPS: &str = "examples/groups.yaml";
@@ -75,7 +79,7 @@ struct Nodeherd {
 }
 
 impl Nodeherd {
-    fn run(&self, args: &[&str], kubeconfig: Option<&Path>) -> Result<()> {
+    fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(args).current_dir(repo_root()).env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         // The user's own settings could point nodeherd at a real server or cluster.
@@ -83,14 +87,19 @@ impl Nodeherd {
         {
             command.env_remove(name);
         }
-        command.env_remove("KUBECONFIG");
+        command.env_remove("KUBECONFIG").arg("--data-dir").arg(&self.data_dir);
+        command
+    }
+
+    fn run(&self, args: &[&str], kubeconfig: Option<&Path>) -> Result<()> {
+        let mut command = self.command(args);
         let mut shown = format!("nodeherd {}", args.join(" "));
         if let Some(kubeconfig) = kubeconfig {
             command.arg("--kubeconfig").arg(kubeconfig);
             shown += " --kubeconfig $LAB_KUBECONFIG";
         }
         println!("\n$ {shown}");
-        let status = command.arg("--data-dir").arg(&self.data_dir).status().context("cannot run nodeherd")?;
+        let status = command.status().context("cannot run nodeherd")?;
         ensure!(status.success(), "`{shown}` failed ({status})");
         Ok(())
     }
