@@ -236,32 +236,3 @@ fn read_named(path: &str) -> Result<Vec<u8>, Error> {
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     crate::read_at_most(path, MAX_BYTES)
 }
-
-/// What went wrong, without the output of an exec plugin, which `kube` puts in its message.
-pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    // Its message has the whole URL, with any password.
-    if let Some(kube::Error::ProxyProtocolUnsupported { .. }) = error.downcast_ref() {
-        return "its proxy, from proxy-url or HTTPS_PROXY, must start with http://, https:// or socks5://"
-            .into();
-    }
-    let mut chain = std::iter::successors(Some(error), |error| error.source());
-    match chain.find_map(|error| error.downcast_ref::<kube::client::AuthError>()) {
-        Some(kube::client::AuthError::AuthExecRun { out, .. }) => {
-            format!("its exec plugin failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr).trim())
-                .trim()
-                .into()
-        }
-        Some(kube::client::AuthError::AuthExecParse(_)) => "its exec plugin printed no ExecCredential".into(),
-        Some(kube::client::AuthError::AuthExecStart(error)) => {
-            format!("its exec plugin cannot be run: {error}")
-        }
-        Some(other) => other.to_string(),
-        None => match crate::root_cause(error) {
-            cause if cause.contains("UnknownIssuer") => {
-                format!("{cause}; check the kubeconfig's certificate-authority")
-            }
-            cause if error.is::<kube::config::KubeconfigError>() => format!("{error} ({cause})"),
-            cause => cause,
-        },
-    }
-}

@@ -5,6 +5,7 @@
 
 mod admission;
 mod capi;
+mod causes;
 pub mod checks;
 mod events;
 pub mod kubeconfig;
@@ -26,6 +27,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::admission::{Webhook, annotation_policy};
+use self::causes::Causes;
 pub use self::lease::StoredLease;
 pub use self::nodes::Listing;
 pub use self::watch::{Event, Watch};
@@ -131,6 +133,7 @@ impl Refusal {
 pub struct Cluster {
     client: kube::Client,
     server: std::sync::Arc<str>,
+    causes: Causes,
 }
 
 impl Cluster {
@@ -139,8 +142,9 @@ impl Cluster {
         crate::install_tls();
         let parsed = kubeconfig::to_connect(kubeconfig)?;
         let server = kubeconfig::describe(kubeconfig)?.server.into();
+        let causes = Causes::of(&parsed);
         let unusable = |error: &(dyn std::error::Error + 'static)| {
-            Error::Config(format!("the kubeconfig is unusable: {}", kubeconfig::cause(error)))
+            Error::Config(format!("the kubeconfig is unusable: {}", causes.tell(error)))
         };
         let mut config = kube::Config::try_from(parsed).map_err(|error| unusable(&error))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -148,7 +152,7 @@ impl Cluster {
         config.default_retry = false;
         let build = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
         match tokio::time::timeout(LOGIN_TIMEOUT, build).await {
-            Ok(Ok(client)) => Ok(Self { client: client.map_err(|error| unusable(&error))?, server }),
+            Ok(Ok(client)) => Ok(Self { client: client.map_err(|error| unusable(&error))?, server, causes }),
             Ok(Err(error)) => Err(unusable(&error)),
             Err(_) => Err(Error::Config(format!(
                 "the kubeconfig's exec plugin gave no credential within {} s",
@@ -237,7 +241,7 @@ impl Cluster {
         let request = request
             .map_err(|error| Error::Config(format!("cannot ask for {}: {error}", path.escape_debug())))?;
         let response =
-            self.client.send(request).await.map_err(|error| self.unreachable(kubeconfig::cause(&error)))?;
+            self.client.send(request).await.map_err(|error| self.unreachable(self.causes.tell(&error)))?;
         if response.status().is_success() {
             return Ok(response);
         }

@@ -45,6 +45,29 @@ fn a_failing_exec_plugin_shows_its_complaint_and_not_its_output() {
     assert!(!error.contains("hunter2"), "{error}");
 }
 
+#[test]
+fn what_a_failing_exec_plugin_was_given_is_hidden_in_its_complaint() {
+    let script = r#"echo "refused: $* with $KEY in $ZONE" >&2; exit 1"#;
+    let mut user = exec_user(script);
+    user["exec"]["args"] = json!([
+        "-c",
+        script,
+        "sh",
+        "--client-secret=hunter2-a",
+        "--password",
+        "-hunter2-a-b==",
+        "-o",
+        "json"
+    ]);
+    user["exec"]["env"] = json!([{"name": "KEY", "value": "hunter2-c\n"}, {"name": "ZONE", "value": "eu"}]);
+    let error = refusal(&kubeconfig(&nowhere(), &user), &[]);
+    assert_says(
+        &error,
+        &["refused: --client-secret=[hidden] --password [hidden] -o json with [hidden]", " in eu"],
+    );
+    assert!(!error.contains("hunter2"), "{error}");
+}
+
 /// Every way in which a kubeconfig can be sent.
 fn requests(kubeconfig: &str) -> Vec<(&'static str, Value)> {
     let object =
