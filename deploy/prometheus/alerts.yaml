@@ -27,6 +27,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $value }} Nodes of {{ $labels.cluster }} cannot be brought into step; see nodeherd node list."}
+      - alert: NodeherdChangeHeld
+        expr: max by (cluster, reason) (nodeherd_holds) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "A change to {{ $labels.cluster }} is not in force ({{ $labels.reason }}); see nodeherd status."}
       - alert: NodeherdEvictionBlocked
         expr: max by (cluster) (nodeherd_evictions_blocked) > 0
         for: 30m

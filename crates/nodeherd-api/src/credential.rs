@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, StatusCode};
 use nodeherd_control::Control;
-use nodeherd_core::model::access::Caller;
+use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::Secret;
 
 use crate::Peer;
@@ -53,6 +53,6 @@ impl Credential {
             }
             Self::None => return Err(unknown("send a token as Authorization: Bearer or X-Auth-Token")),
         };
-        Ok((Caller { grant, local: false }, name))
+        Ok((Caller { grant, local: false, consent: Consent::CannotAsk }, name))
     }
 }

@@ -131,7 +131,10 @@ fn speak_http(
             }
         });
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(LONGEST_HEAD);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(LONGEST_HEAD)
+            .max_header_size(LONGEST_HEAD);
         let mut serving =
             std::pin::pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
         // An error here is the client's: it hung up, stalled or spoke no HTTP.

@@ -252,7 +252,7 @@ impl Connections {
         Ok(Probes {
             default: default.transpose()?,
             named: named.collect::<Result<BTreeMap<_, _>, Error>>()?,
-            refresh: !self.context.is_server(),
+            refresh: !self.context.is_server() || input.is_served,
         })
     }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use nodeherd_core::lease::LeaseIdentity;
-use nodeherd_core::model::access::Caller;
+use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_drivers::kubernetes::Webhook;
 use nodeherd_drivers::openstack::Keystone;
-use nodeherd_store::Store;
+use nodeherd_store::{Store, Write};
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::Metrics;
@@ -21,6 +21,14 @@ pub(crate) fn visible(
     id: &str,
 ) -> Result<Arc<ClusterState>, Error> {
     state.filter(|state| caller.sees(&state.cluster.project)).ok_or_else(|| Error::missing("cluster", id))
+}
+
+/// Commits a write that can have no hazard. For a dry run, it is taken back and its changes are returned.
+pub(crate) async fn commit(caller: &Caller, write: Write<'_>) -> Result<(), Error> {
+    if caller.consent == Consent::DryRun {
+        return Err(Error::dry_run(write.changes().to_vec()));
+    }
+    Ok(write.commit().await?)
 }
 
 /// How a server differs from a one-shot command.

@@ -12,6 +12,7 @@ use crate::admission::Admission;
 use crate::apply::Applier;
 use crate::audit::AuditLog;
 use crate::auth::Auth;
+use crate::changes::Changes;
 use crate::clock::Clock;
 use crate::clusters::Clusters;
 use crate::connections::Connections;
@@ -43,6 +44,8 @@ pub struct Control {
     pub audit_log: AuditLog,
     /// Tokens and console sessions.
     pub auth: Auth,
+    /// The path of every change.
+    pub changes: Arc<Changes>,
     /// Registering and reading clusters.
     pub clusters: Clusters,
     /// Reading from API servers.
@@ -52,7 +55,7 @@ pub struct Control {
     /// The files of `serve -f`.
     pub gitops: Arc<Gitops>,
     /// Changing one group or rule.
-    pub groups: Arc<Groups>,
+    pub groups: Groups,
     /// Draining and removing hosts.
     pub host_maintenance: HostMaintenance,
     /// Hosts, projects and instances.
@@ -84,7 +87,7 @@ impl Control {
         let replicas = Arc::new(Replicas::new(context.clone(), loops.clone()));
         let connections = Arc::new(Connections::new(context.clone(), loops.clone()));
         let admission = Arc::new(Admission::new(context.clone(), loops.clone(), replicas.clone()));
-        let gitops = Arc::new(Gitops::new(context.clone(), replicas.clone(), connections.clone()));
+        let gitops = Arc::new(Gitops::new(context.clone(), replicas.clone()));
         let hosts = Arc::new(Hosts::new(context.clone(), replicas.clone(), gitops.clone()));
         let providers = Arc::new(Providers::new(context.clone(), connections.clone(), hosts.clone()));
         let reconcilers = Arc::new(Reconcilers {
@@ -96,7 +99,7 @@ impl Control {
             hosts: hosts.clone(),
             providers: providers.clone(),
         });
-        let groups = Arc::new(Groups {
+        let changes = Arc::new(Changes {
             context: context.clone(),
             connections: connections.clone(),
             gitops: gitops.clone(),
@@ -108,6 +111,13 @@ impl Control {
                 context: context.clone(),
                 connections: connections.clone(),
                 gitops: gitops.clone(),
+                changes: changes.clone(),
+                reconcilers: reconcilers.clone(),
+            },
+            groups: Groups {
+                context: context.clone(),
+                connections: connections.clone(),
+                changes: changes.clone(),
                 providers: providers.clone(),
                 reconcilers: reconcilers.clone(),
             },
@@ -115,6 +125,7 @@ impl Control {
                 context: context.clone(),
                 connections: connections.clone(),
                 gitops: gitops.clone(),
+                changes: changes.clone(),
                 providers: providers.clone(),
                 reconcilers: reconcilers.clone(),
             },
@@ -123,13 +134,14 @@ impl Control {
                 context: context.clone(),
                 connections: connections.clone(),
                 gitops: gitops.clone(),
+                changes: changes.clone(),
                 providers: providers.clone(),
                 reconcilers: reconcilers.clone(),
             },
             host_maintenance: HostMaintenance {
                 context: context.clone(),
                 hosts: hosts.clone(),
-                groups: groups.clone(),
+                changes: changes.clone(),
                 reconcilers: reconcilers.clone(),
             },
             doctor: Doctor {
@@ -142,7 +154,7 @@ impl Control {
             admission,
             connections,
             gitops,
-            groups,
+            changes,
             hosts,
             providers,
             context,
@@ -158,7 +170,7 @@ impl Control {
             tokio::spawn(self.hosts.clone().follow_shared_operations());
         }
         for state in self.context.store.clusters().await? {
-            self.reconcilers.wake(&state, take_over);
+            self.reconcilers.carry_out(&state, take_over, None);
         }
         tokio::spawn(self.reconcilers.clone().follow_store());
         tokio::spawn(self.hosts.clone().watch_hosts());

@@ -3,19 +3,18 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use nodeherd_core::change::Admitted;
 use nodeherd_core::gitops::{FilesVerdict, StoreVersion, SyncStatus, managed};
-use nodeherd_core::hold::{Hold, Strandings};
 use nodeherd_core::hosts::{Fleet, FleetObject};
-use nodeherd_core::input::{Declarations, Input, Proposal, Resolution};
+use nodeherd_core::input::{Declarations, Input, Resolution};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::{Name, Owner};
 use nodeherd_core::model::problem::Kind;
-use nodeherd_drivers::kubernetes::{self, StoredLease};
 use nodeherd_store::Write;
 
-use crate::connections::{Connections, Purpose};
 use crate::context::Context;
+use crate::record::{SyncError, keep_books};
 use crate::replicas::{FilesCard, Replicas};
 use crate::{Error, lock};
 
@@ -32,25 +31,21 @@ pub struct FilesStatus {
 pub struct Gitops {
     context: Arc<Context>,
     replicas: Arc<Replicas>,
-    connections: Arc<Connections>,
     /// None if this server has no files. The marks that an earlier server stored then bind nobody.
     reading: Mutex<Option<SyncStatus>>,
     /// The host groups and projects that the files declare.
     fleet: Mutex<Vec<FleetObject>>,
     awaits_files: AtomicBool,
-    strandings: Mutex<Strandings>,
 }
 
 impl Gitops {
-    pub(crate) fn new(context: Arc<Context>, replicas: Arc<Replicas>, connections: Arc<Connections>) -> Self {
+    pub(crate) fn new(context: Arc<Context>, replicas: Arc<Replicas>) -> Self {
         Self {
             context,
             replicas,
-            connections,
             reading: Mutex::default(),
             fleet: Mutex::default(),
             awaits_files: AtomicBool::new(false),
-            strandings: Mutex::default(),
         }
     }
 
@@ -72,9 +67,38 @@ impl Gitops {
         self.awaits_files.load(Ordering::Relaxed)
     }
 
-    /// The holds for stranding that were `found` just now, with those found earlier for the same change.
-    pub(crate) fn with_earlier_strandings(&self, proposal: &Proposal, found: Vec<Hold>) -> Vec<Hold> {
-        lock(&self.strandings).keep(proposal, found)
+    /// Whether this process has come to a verdict on its files before.
+    pub(crate) fn has_judged_files(&self) -> bool {
+        lock(&self.reading).as_ref().is_some_and(|status| status.verdict != FilesVerdict::Unread)
+    }
+
+    /// Has each cluster of the files show whether they are refused as a whole.
+    pub async fn show_refusal(&self, is_refused: bool) -> Result<(), Error> {
+        self.for_each_cluster(|state| managed::mark_refused(state, is_refused, self.context.now())).await
+    }
+
+    /// For a server that starts with no files: forgets what an earlier one held of its own.
+    pub async fn forget_holds(&self) -> Result<(), Error> {
+        if self.has_files() {
+            return Ok(());
+        }
+        self.for_each_cluster(|state| {
+            if !std::mem::take(&mut state.cluster.holds).is_empty() {
+                state.advance();
+            }
+        })
+        .await
+    }
+
+    async fn for_each_cluster(&self, change: impl Fn(&mut ClusterState)) -> Result<(), Error> {
+        for state in self.context.store.clusters().await? {
+            if let Err(SyncError::Store(error)) =
+                keep_books(&self.context.store, &state.cluster.uuid, &change).await
+            {
+                return Err(error.into());
+            }
+        }
+        Ok(())
     }
 
     fn tell_replicas(&self) {
@@ -143,7 +167,7 @@ impl Gitops {
         Ok(FilesStatus { reading, dropped })
     }
 
-    fn has_files(&self) -> bool {
+    pub(crate) fn has_files(&self) -> bool {
         self.replicas.roster().files_of_a_peer().is_some() || lock(&self.reading).is_some()
     }
 
@@ -177,82 +201,18 @@ impl Gitops {
         *lock(&self.fleet) = input.fleet.iter().map(|(_, object)| object.clone()).collect();
         self.tell_replicas();
         for state in stored.iter().filter(|state| !resolution.proposals.contains_key(&state.cluster.name)) {
-            mark_dropped(write, state, &Declarations::default()).await?;
+            let mut after = ClusterState::clone(state);
+            managed::mark_dropped(&mut after, &Declarations::default());
+            after.cluster.holds.clear();
+            if after.cluster != state.cluster {
+                write.save(Admitted::bookkeeping(Some(state.clone()), after)?).await?;
+            }
         }
         Ok(())
-    }
-
-    /// Readies a proposal to be saved, and says whether it is to be.
-    pub(crate) async fn settle_with_files(
-        &self,
-        write: &mut Write<'_>,
-        proposal: &mut Proposal,
-        holds: &[Hold],
-        from_files: bool,
-    ) -> Result<bool, Error> {
-        let is_held = from_files && holds.iter().any(|hold| !hold.is_approved);
-        match &proposal.before {
-            Some(before) if is_held => mark_dropped(write, before, &proposal.declarations).await?,
-            _ if from_files => managed::mark_managed(&mut proposal.after, &proposal.declarations),
-            Some(before) => self.guard_files(before, &mut proposal.after)?,
-            None => {}
-        }
-        if from_files && !is_held {
-            lock(&self.strandings).forget(&proposal.after.cluster.name);
-        }
-        // Trying again for one cluster must not give the others a new generation, which ends their backoffs.
-        let is_again =
-            lock(&self.reading).as_ref().is_some_and(|status| status.verdict != FilesVerdict::Unread);
-        let is_idle = from_files && is_again && proposal.before.as_deref() == Some(&proposal.after);
-        Ok(!is_held && !is_idle)
-    }
-
-    /// The declarations that this very installation last had in force, by the Lease's word.
-    pub(crate) fn files_in_force(&self, read: &StoredLease) -> Option<String> {
-        let is_ours =
-            read.lease.installation.is_some() && self.context.lease_identity.refusal(&read.lease).is_none();
-        read.files.clone().filter(|_| is_ours)
-    }
-
-    /// Has a cluster's Lease remember which declarations are in force, for a successor with an empty
-    /// store. Returns false if that has to be tried again.
-    pub async fn record_files(&self, cluster: &Name) -> bool {
-        let record = async |state: &ClusterState, digest: &String| {
-            let client = self.connections.reach(state, Purpose::Write).await?;
-            let read = client.lease().await?;
-            let is_ours = (read.lease.holder.as_ref()).is_some_and(|holder| {
-                *holder == self.context.lease_identity.identity || self.replicas.roster().is_peer(holder)
-            });
-            if is_ours && read.files.as_ref() != Some(digest) {
-                client.record_files(&read, digest).await?;
-            }
-            Ok::<_, kubernetes::Error>(is_ours)
-        };
-        let Ok(state) = self.context.store.cluster(cluster.as_str()).await else { return false };
-        let Some((state, digest)) =
-            state.as_ref().and_then(|state| Some((state, state.cluster.managed.digest.as_ref()?)))
-        else {
-            return true;
-        };
-        // Until the loop has reported, the Lease is not yet ours, or the cluster is not there to ask.
-        state.status.generation > 0 && state.status.error.is_none() && record(state, digest).await == Ok(true)
     }
 
     /// Says whether the server has files that have yet to come into force for the first time.
     pub fn set_awaits_files(&self, awaits: bool) {
         self.awaits_files.store(awaits, Ordering::Relaxed);
     }
-}
-
-async fn mark_dropped(
-    write: &mut Write<'_>,
-    before: &ClusterState,
-    declarations: &Declarations,
-) -> Result<(), Error> {
-    let mut after = before.clone();
-    managed::mark_dropped(&mut after, declarations);
-    if after.cluster != before.cluster {
-        write.save(Some(before), after).await?;
-    }
-    Ok(())
 }

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use nodeherd_core::change::Admitted;
+use nodeherd_core::hosts::Fleet;
 use nodeherd_core::hosts::instance::Address;
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::ClusterState;
-use nodeherd_core::model::name::Name;
-use nodeherd_core::model::problem::Kind;
-use nodeherd_core::model::text::{count, some_of};
+use nodeherd_core::model::name::{Name, Owner};
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::orders;
 use nodeherd_store::Instances;
 
 use crate::Error;
 use crate::auth::require_admin;
+use crate::changes::Changes;
 use crate::context::Context;
-use crate::groups::Groups;
 use crate::hosts::Hosts;
 use crate::reconcile::Reconcilers;
 
@@ -31,48 +32,49 @@ pub struct Occupants {
 pub struct HostMaintenance {
     pub(crate) context: Arc<Context>,
     pub(crate) hosts: Arc<Hosts>,
-    pub(crate) groups: Arc<Groups>,
+    pub(crate) changes: Arc<Changes>,
     pub(crate) reconcilers: Arc<Reconcilers>,
 }
 
 impl HostMaintenance {
-    /// With no server, the clusters that a host has machines of are about to be run from this store.
-    async fn check_occupants(&self, name: &str) -> Result<(), Error> {
-        if !self.context.is_server() {
-            let id = self.context.store.fleet().await?.host(name)?.0;
-            for state in self
-                .context
-                .store
-                .clusters()
-                .await?
-                .into_iter()
-                .filter(|state| !orders::machines_on(state, id).is_empty())
-            {
-                self.groups.check_one_shot(&state, None).await?;
-            }
-        }
-        Ok(())
+    /// Changes a host or a host group. A host that leaves a group can make node groups replace their machines.
+    pub async fn edit_hosts(
+        &self,
+        caller: &Caller,
+        change: impl Fn(&mut Fleet) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let agreed = self.changes.agree_to_hosts(caller, None, &change, |_| {}).await?;
+        let mut edit = self.hosts.begin_edit(caller).await?.permitted(agreed.permit);
+        change(&mut edit.after)?;
+        edit.commit().await.map(drop)
     }
 
     /// Closes a host to new instances and has groups replace its machines elsewhere, or undoes that.
     pub async fn drain_host(&self, caller: &Caller, name: &str, draining: bool) -> Result<Occupants, Error> {
         require_admin(caller, "only an admin drains hosts")?;
         self.hosts.refresh_hosts().await?;
-        self.check_occupants(name).await?;
-        let mut edit = self.hosts.begin_edit(caller).await?;
-        let (id, _) = edit.after.host(name)?;
-        edit.after.change_host(id, |host| host.draining = draining);
+        let (id, _) = self.context.store.fleet().await?.host(name)?;
+        let change = |fleet: &mut Fleet| {
+            fleet.change_host(id, |host| host.draining = draining);
+            Ok(())
+        };
+        let agreed = self.changes.agree_to_hosts(caller, Some(id), change, |_| {}).await?;
+        let mut edit = self.hosts.begin_edit(caller).await?.permitted(agreed.permit.clone());
+        edit.after.host(name)?;
+        change(&mut edit.after)?;
         let mut occupants = Occupants::default();
         let mut woken = Vec::new();
         for before in edit.write.clusters().await? {
             let machines = orders::machines_on(&before, id);
             if !machines.is_empty() {
+                let mut after = ClusterState::clone(&before);
+                let groups = WriteScope::of(machines.iter().map(|(_, group)| Owner::Group(group.clone())));
+                nodeherd_core::edit::retry(&mut after, &groups, self.context.now());
+                after.advance();
                 let each =
                     machines.into_iter().map(|(name, group)| [before.cluster.name.clone(), group, name]);
                 occupants.machines.extend(each);
-                let mut after = ClusterState::clone(&before);
-                after.advance();
-                woken.push(edit.write.save(Some(&before), after).await?);
+                woken.push(edit.write.save(Admitted::bookkeeping(Some(before), after)?).await?);
             }
         }
         let instances = edit.write.instances(Instances::On(id)).await?.into_iter().map(|entry| entry.address);
@@ -80,7 +82,7 @@ impl HostMaintenance {
         occupants.others = instances.filter(|(_, name)| !is_machine(name)).collect();
         edit.commit().await?;
         for state in woken {
-            self.reconcilers.wake(&state, false);
+            self.reconcilers.carry_out(&state, false, agreed.mandate(&state));
         }
         Ok(occupants)
     }
@@ -91,9 +93,16 @@ impl HostMaintenance {
         require_admin(caller, "only an admin removes hosts")?;
         if force {
             self.hosts.refresh_hosts().await?;
-            self.check_occupants(name).await?;
         }
-        let mut edit = self.hosts.begin_edit(caller).await?;
+        let fleet = self.context.store.fleet().await?;
+        let (id, host) = fleet.host(name)?;
+        for state in self.context.store.clusters().await? {
+            orders::check_can_write_off(&state, id, host, force)?;
+        }
+        let remove = |fleet: &mut Fleet| Ok(fleet.remove_host(name, &[]).map(drop)?);
+        let write_off = |state: &mut ClusterState| orders::write_off(state, id, self.context.now());
+        let agreed = self.changes.agree_to_hosts(caller, Some(id), remove, write_off).await?;
+        let mut edit = self.hosts.begin_edit(caller).await?.permitted(agreed.permit.clone());
         let users = edit.targeting(name).await?;
         let (id, host) = edit.after.remove_host(name, &users)?;
         let mut occupants = Occupants::default();
@@ -103,29 +112,18 @@ impl HostMaintenance {
             if machines.is_empty() {
                 continue;
             }
-            if !force || host.offline.is_none() {
-                let names: Vec<_> = machines.iter().map(|(name, _)| name.as_str()).collect();
-                let remedy = match host.offline {
-                    Some(_) => "if it is dead for good, --force writes them off",
-                    None => "it answers, so move them with `nodeherd host drain`",
-                };
-                let has = count(names.len(), "machine");
-                let cluster = &before.cluster.name;
-                let message =
-                    format!("host {name} has {has} of cluster {cluster} ({}); {remedy}", some_of(&names, 3));
-                return Err(Error::refused(Kind::Invalid, message));
-            }
+            orders::check_can_write_off(&before, id, &host, force)?;
             let each = machines.into_iter().map(|(name, group)| [before.cluster.name.clone(), group, name]);
             occupants.machines.extend(each);
             let mut after = ClusterState::clone(&before);
             after.advance();
             orders::write_off(&mut after, id, self.context.now());
-            woken.push(edit.write.save(Some(&before), after).await?);
+            woken.push(edit.write.save(Admitted::bookkeeping(Some(before), after)?).await?);
         }
         let fleet = edit.commit().await?;
 
         for state in woken {
-            self.reconcilers.wake(&state, false);
+            self.reconcilers.carry_out(&state, false, agreed.mandate(&state));
         }
         self.hosts.disconnect(id, &host, &fleet).await?;
         Ok(occupants)

@@ -5,6 +5,7 @@
 //!
 //! ```text
 //! use cases   Applier  Groups  Clusters  Releases  HostMaintenance  Doctor  AuditLog
+//! every door  Changes: judge, admit, store
 //! the loops   Reconcilers
 //! services    Providers  Hosts  Gitops  Admission  Auth  Connections  Replicas  Loops
 //! shared      Context: the store, the clock, the metrics
@@ -16,6 +17,7 @@ mod admission;
 mod apply;
 mod audit;
 pub mod auth;
+mod changes;
 mod clock;
 pub mod clusters;
 mod connections;
@@ -31,15 +33,16 @@ mod loops;
 pub mod metrics;
 mod providers;
 mod reconcile;
+mod record;
 mod release;
 mod replicas;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use nodeherd_store::acting;
+pub use nodeherd_store::{Error as StoreError, KeyError, acting};
 
 pub use self::admission::ca_hashes;
-pub use self::apply::{ApplyOptions, Preview};
+pub use self::apply::ApplyOptions;
 pub use self::auth::new_secret;
 pub use self::clock::Clock;
 pub use self::context::ServerOptions;

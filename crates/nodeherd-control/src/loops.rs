@@ -5,8 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use nodeherd_core::change::Mandate;
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_core::model::node::Node;
+use nodeherd_core::model::scope::WriteScope;
+use nodeherd_core::model::status::ClusterStatus;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -34,12 +37,30 @@ pub(crate) struct Signals {
     pub deadline: Mutex<Option<Deadline>>,
     /// Set while a server's session watches the Nodes.
     pub watched: Mutex<Option<WatchedNodes>>,
+    /// Set from a session's first report until it ends.
+    pub has_reported: AtomicBool,
+    /// With no server: what the command may write.
+    pub mandate: Mutex<Option<Mandate>>,
+    /// Whether a session has begun to carry out that mandate.
+    pub had_turn: AtomicBool,
+    /// With no server: what the loop last reported.
+    pub own_status: Mutex<Arc<ClusterStatus>>,
 }
 
 impl Signals {
     pub fn misses(&self) -> bool {
         self.is_missed.load(Ordering::Relaxed)
             || lock(&self.failed_at).is_some_and(|at| at.elapsed() < SHUNNED_FOR)
+    }
+
+    /// Tells one mandate from the next.
+    pub fn mandate_generation(&self) -> Option<u64> {
+        lock(&self.mandate).as_ref().map(|mandate| mandate.state.cluster.generation)
+    }
+
+    /// The groups and rules that the loop writes for.
+    pub fn scope(&self) -> WriteScope {
+        lock(&self.mandate).as_ref().map(|mandate| mandate.scope.clone()).unwrap_or_default()
     }
 
     pub fn holds(&self) -> bool {
@@ -125,6 +146,17 @@ impl Loops {
     /// Whether a cluster has turned out to be another installation's.
     pub(crate) fn is_foreign(&self, uuid: &str) -> bool {
         lock(&self.handles).get(uuid).is_some_and(|handle| handle.signals.is_foreign.load(Ordering::Relaxed))
+    }
+
+    /// Whether the stored status of a cluster is that of a session which still runs here.
+    pub(crate) fn is_watching(&self, uuid: &str) -> bool {
+        let is_watching = |signals: &Signals| signals.holds() && signals.has_reported.load(Ordering::Relaxed);
+        lock(&self.handles).get(uuid).is_some_and(|handle| is_watching(&handle.signals))
+    }
+
+    /// With no server: what a cluster's loop last reported, if it has one.
+    pub(crate) fn own_status(&self, uuid: &str) -> Option<Arc<ClusterStatus>> {
+        Some(lock(&lock(&self.handles).get(uuid)?.signals.own_status).clone())
     }
 
     /// Whether this process may write to a cluster just now.

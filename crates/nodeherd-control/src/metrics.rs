@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use nodeherd_core::machine::{Step, StepAction};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::hold::HoldReason;
 use nodeherd_core::model::machine::ProviderScope;
 use nodeherd_core::model::status::ClusterStatus;
 use nodeherd_store::Store;
@@ -166,6 +167,7 @@ fn gauge(number: usize) -> i64 {
 fn register_stored(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterState>]) {
     let [nodes, up, blocked, machines]: [Family<Labels<1>, Gauge>; 4] = Default::default();
     let out_of_step: Family<Labels<2>, Gauge> = Family::default();
+    let holds: Family<Labels<2>, Gauge> = Family::default();
     for state in clusters {
         let labels = of_cluster(state);
         let status = &state.status;
@@ -179,6 +181,11 @@ fn register_stored(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterSt
             family.get_or_create(&labels).set(gauge(value));
         }
         let [cluster] = labels;
+        // Every cluster has a series, so that a graph shows 0 rather than a gap.
+        holds.get_or_create(&[cluster.clone(), ("reason", HoldReason::Invalid.word())]).set(0);
+        for hold in &state.cluster.holds {
+            holds.get_or_create(&[cluster.clone(), ("reason", hold.reason.word())]).inc();
+        }
         for (reason, value) in [
             ("pending", all.pending.saturating_sub(all.queued + all.draining)),
             ("queued", all.queued),
@@ -191,6 +198,7 @@ fn register_stored(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterSt
     }
     registry.register("nodes", "Nodes in the cluster", nodes);
     registry.register("nodes_out_of_step", "Nodes that do not carry what is declared", out_of_step);
+    registry.register("holds", "Changes in the server's files that are held, invalid or refused", holds);
     registry.register("cluster_up", "1 while the cluster can be seen and written", up);
     registry.register("evictions_blocked", "Nodes whose drain waits for a refused eviction", blocked);
     registry.register("machines_pending", "Machines that are yet to be made, changed or deleted", machines);

@@ -7,10 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::future::try_join;
 use nodeherd_core::lease::Lease;
-use nodeherd_core::machine::{adopt_machines, machine_losses};
-use nodeherd_core::model::access::Caller;
+use nodeherd_core::machine::adopt_machines;
+use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::keys::Key;
 use nodeherd_core::model::name::Owner;
@@ -18,16 +17,16 @@ use nodeherd_core::model::node::Node;
 use nodeherd_core::model::problem::Kind;
 use nodeherd_core::plan::Desired;
 use nodeherd_core::release::{
-    Release, check_keeps_machines, check_keeps_values, check_machines_can_go, check_not_released,
-    check_release_is_done, release_keys,
+    Release, check_keeps_values, check_machines_can_go, check_not_released, check_release_is_done,
+    release_keys,
 };
-use nodeherd_core::validate::{self, check_side_effects};
 use nodeherd_drivers::kubernetes::{self, Cluster};
 
 use crate::Error;
 use crate::auth::{require_admin, require_writer};
+use crate::changes::{Changes, Edit, EditOptions};
 use crate::connections::{Connections, Purpose};
-use crate::context::{Context, visible};
+use crate::context::{Context, commit, visible};
 use crate::gitops::Gitops;
 use crate::providers::Providers;
 use crate::reconcile::Reconcilers;
@@ -53,6 +52,7 @@ pub struct Releases {
     pub(crate) context: Arc<Context>,
     pub(crate) connections: Arc<Connections>,
     pub(crate) gitops: Arc<Gitops>,
+    pub(crate) changes: Arc<Changes>,
     pub(crate) providers: Arc<Providers>,
     pub(crate) reconcilers: Arc<Reconcilers>,
 }
@@ -77,59 +77,44 @@ impl Releases {
             check_not_released(&seen)?;
         }
         let client = self.connections.reach(&seen, Purpose::Write).await.map_err(unavailable)?;
-        let (listing, read) =
-            try_join(self.connections.list(&seen, &client), client.lease()).await.map_err(unavailable)?;
-        if let Some(refusal) = self.context.lease_identity.refusal(&read.lease).filter(|_| !options.take_over)
-        {
-            return Err(Error::refused(Kind::Invalid, refusal));
-        }
+        let listing = self.connections.list(&seen, &client).await.map_err(unavailable)?;
         let nodes = &listing.1.nodes;
         let mut found = ClusterState::clone(&seen);
         let machine_listings = self.providers.list_scopes(&seen).await;
         adopt_machines(&mut found, &machine_listings);
-        let propose = |before: &ClusterState| {
-            let mut after = before.clone();
-            adopt_machines(&mut after, &machine_listings);
-            let kept = release_keys(&mut after, release, nodes, self.context.now())?;
-            self.gitops.guard_files(before, &mut after)?;
-            if !release.is_whole() {
-                Error::check(validate::together(&after))?;
-            }
-            Ok::<_, Error>((after, kept))
-        };
-        let (after, _) = propose(&seen)?;
+        let mut after = found.clone();
+        release_keys(&mut after, release, nodes, self.context.now())?;
+        self.gitops.guard_files(&seen, &mut after)?;
         // Without its marks a machine is an ordinary instance, whose tenant can read its join token.
         if after.live_machines().any(|machine| {
             after.releases_machines_of(&machine.group) && !found.releases_machines_of(&machine.group)
         }) {
             require_admin(caller, "only an admin releases machines")?;
         }
+        if !release.is_whole() {
+            Error::check(nodeherd_core::validate::together(&after))?;
+        }
         if !options.allow_changes {
             check_machines_can_go(&after, nodes)?;
             self.check_keeps_values(&found, &after, nodes).await?;
-            let world = (&machine_listings, &nodes[..], &*self.context.store.fleet().await?);
-            // A one-shot store may be behind, so there every deletion counts as this command's doing.
-            let known = self.context.is_server().then_some(&found);
-            check_keeps_machines(&machine_losses(
-                &after,
-                known.zip(Some(world.2)),
-                world,
-                self.context.now(),
-            ))?;
-            check_keeps_machines(&self.providers.capi_losses(known, &after).await?)?;
         }
 
-        let mut write = self.context.store.begin().await?;
-        let before = visible(caller, write.cluster(&seen.cluster.uuid).await?, cluster)?;
-        if before.fingerprint() != seen.fingerprint() {
-            return Err(Error::Stale("what is stored has changed in the meantime; release again"));
+        let change = |edit: &mut Edit| {
+            adopt_machines(&mut edit.state, &machine_listings);
+            let kept = release_keys(&mut edit.state, release, nodes, self.context.now())?;
+            edit.named.extend(kept.keys().cloned());
+            Ok(kept)
+        };
+        let edit = EditOptions { take_over: options.take_over, is_only_stored: false };
+        // This route is nodeherd's own, so its clients can answer, by `allow_changes`.
+        let is_asked_by_field = caller.consent == Consent::CannotAsk && !options.allow_changes;
+        let caller = if is_asked_by_field { caller.with(Consent::Ask(None)) } else { caller.clone() };
+        match self.changes.make(&caller, &seen.cluster.uuid, edit, change).await {
+            Err(harm @ Error::Unagreed(_)) if is_asked_by_field => {
+                Err(Error::refused(Kind::Invalid, format!("{harm}; set allow_changes to accept it")))
+            }
+            made => made.map(|made| (made.state.cluster.generation, made.value)),
         }
-        let (after, kept) = propose(&before)?;
-        let after = write.save(Some(&before), after).await?;
-        write.commit().await?;
-        self.connections.keep(&after, listing);
-        self.reconcilers.wake(&after, options.take_over);
-        Ok((after.cluster.generation, kept))
     }
 
     async fn check_keeps_values(
@@ -143,14 +128,7 @@ impl Releases {
         let now = self.context.now();
         self.connections.load_launch_keys(before, &mut old, nodes.iter()).await?;
         self.connections.load_launch_keys(after, &mut new, nodes.iter()).await?;
-        check_keeps_values(&old, &new, nodes, now)?;
-        // With no server, the store may be behind files that were applied from elsewhere.
-        if !self.context.is_server() {
-            let plans: Vec<_> =
-                nodes.iter().map(|node| (node.name.as_str(), new.plan(node, &[], now))).collect();
-            check_side_effects(after, None, plans.iter().map(|(node, plan)| (*node, plan)))?;
-        }
-        Ok(())
+        Ok(check_keeps_values(&old, &new, nodes, now)?)
     }
 
     /// Forgets a released cluster whose Nodes are clear, and deletes the webhook, the policy and the
@@ -166,7 +144,7 @@ impl Releases {
         let state = visible(caller, write.cluster(&seen.cluster.uuid).await?, cluster)?;
         check_release_is_done(&state)?;
         write.remove_cluster(&state.cluster.uuid).await?;
-        write.commit().await?;
+        commit(caller, write).await?;
         self.reconcilers.stop_loop(&state).await;
         Ok(self.clear(&client).await)
     }

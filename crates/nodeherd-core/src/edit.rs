@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use crate::model::cluster::{
     Cluster, ClusterState, Group, History, Lifecycle, Managed, Released, Rule, Secret,
 };
-use crate::model::machine::ProviderScope;
+use crate::model::machine::{Leaving, ProviderScope};
 use crate::model::machine_spec::{Bootstrap, Driver, cloud_credential};
 use crate::model::name::{DEFAULT_MASTER, DEFAULT_WORKER, Name, Owner};
 use crate::model::problem::{Kind, Problem};
+use crate::model::scope::WriteScope;
 use crate::model::spec::{ClusterSpec, Declared, GroupSpec, RuleSpec, blank_spec};
 use crate::model::text::{digest, quoted};
 
@@ -63,6 +64,12 @@ pub fn register(registration: Registration, now: Timestamp) -> ClusterState {
         released: Released::default(),
         paused: BTreeSet::new(),
         resumed_at: None,
+        recorded_pauses: BTreeSet::new(),
+        holds: Vec::new(),
+        made_by_command: BTreeSet::new(),
+        named_at: None,
+        last_change: None,
+        other_author: None,
         created_at: now,
         updated_at: None,
     };
@@ -88,7 +95,27 @@ pub fn configure(state: &mut ClusterState, spec: ClusterSpec, project: Name, now
     }
     state.advance();
     state.cluster = Cluster { spec, project, updated_at: Some(now), ..state.cluster.clone() };
+    retry(state, &WriteScope::All, now);
     EditOutcome::Updated
+}
+
+/// Gives the groups in `scope` another try: ends their pauses after failed launches, and starts their drains that
+/// have timed out anew. Only a request that concerns a group does this, so that no other hides its failure.
+pub fn retry(state: &mut ClusterState, scope: &WriteScope, now: Timestamp) {
+    for (_, pool) in state.cluster.pools.iter_mut().filter(|(group, _)| scope.includes_group(group)) {
+        pool.backoff = None;
+    }
+    for machine in state.machines.clone().values().filter(|machine| scope.includes_group(&machine.group)) {
+        let spec = state.groups.get(&machine.group).and_then(|group| group.valid_spec());
+        let rollout = spec.map(|spec| spec.rollout.clone()).unwrap_or_default();
+        let has_timed_out =
+            |leaving: &Leaving| !leaving.is_drained && rollout.drain_timeout.end(leaving.since) <= now;
+        if !rollout.force_drain && machine.leaving.as_ref().is_some_and(has_timed_out) {
+            state.change_machine(&machine.name, |machine| {
+                machine.leaving = machine.leaving.take().map(|leaving| Leaving { since: now, ..leaving });
+            });
+        }
+    }
 }
 
 /// Adds a group whose name is free.
@@ -104,6 +131,7 @@ pub fn create_group(
         let message = format!("a node group {} {state} in this cluster", quoted(name.as_str()));
         return Err(Problem::new(Kind::Invalid, message));
     }
+    state.cluster.made_by_command.insert(name.clone());
     insert_group(state, name, spec, Lifecycle::Declared, now);
     Ok(())
 }
@@ -129,6 +157,7 @@ pub fn put_group(state: &mut ClusterState, name: &Name, spec: GroupSpec, now: Ti
     };
     state.cluster.retired.remove(&group.owner());
     state.groups.insert(name.clone(), Arc::new(group));
+    retry(state, &WriteScope::of([old.owner()]), now);
     EditOutcome::Updated
 }
 
@@ -206,11 +235,11 @@ pub fn retire(state: &mut ClusterState, owner: &Owner, now: Timestamp) {
     state.cluster.retired.insert(owner.clone());
 }
 
-/// Takes in a file's groups and rules. With `prune`, stored ones that it lacks are deleted.
+/// Takes in a file's groups and rules. The stored ones that it lacks are deleted if it `prunes` them.
 pub fn declare(
     state: &mut ClusterState,
     objects: &[Declared],
-    prune: bool,
+    prunes: impl Fn(&Owner) -> bool,
     now: Timestamp,
 ) -> BTreeMap<Owner, EditOutcome> {
     let mut outcomes = BTreeMap::new();
@@ -218,6 +247,7 @@ pub fn declare(
     for object in objects {
         let outcome = match object {
             Declared::Group(name, spec) => {
+                state.cluster.made_by_command.remove(name);
                 let stored = state.groups.get(name).and_then(|group| group.effective_spec().node_count);
                 // A MachineDeployment holds its own size, which others may have changed.
                 let kept = stored.filter(|_| state.scope_of(state.driver_of(name, spec)).is_some());
@@ -232,20 +262,52 @@ pub fn declare(
         };
         outcomes.insert(object.owner(), outcome);
     }
-    if prune {
-        let is_bare_default =
-            |group: &Group| group.name.is_default_group() && group.spec == blank_spec(&group.name);
-        let groups = state
-            .groups
-            .values()
-            .filter(|group| group.life != Lifecycle::Deleting && !is_bare_default(group));
-        let stored = groups.map(|group| group.owner()).chain(state.rules.values().map(|rule| rule.owner()));
-        for owner in stored.filter(|owner| !outcomes.contains_key(owner)).collect::<Vec<_>>() {
-            retire(state, &owner, now);
-            outcomes.insert(owner, EditOutcome::Deleted);
-        }
+    let is_bare_default =
+        |group: &Group| group.name.is_default_group() && group.spec == blank_spec(&group.name);
+    let groups =
+        state.groups.values().filter(|group| group.life != Lifecycle::Deleting && !is_bare_default(group));
+    let stored = groups.map(|group| group.owner()).chain(state.rules.values().map(|rule| rule.owner()));
+    for owner in stored.filter(|owner| prunes(owner) && !outcomes.contains_key(owner)).collect::<Vec<_>>() {
+        retire(state, &owner, now);
+        outcomes.insert(owner, EditOutcome::Deleted);
     }
     outcomes
+}
+
+/// The same cluster as it was registered, before anything was declared for it.
+pub fn without_objects(state: &ClusterState, now: Timestamp) -> ClusterState {
+    let Cluster { uuid, name, uid, api_address, .. } = state.cluster.clone();
+    register(Registration { uuid, name, uid, api_address, kubeconfig: state.kubeconfig.clone() }, now)
+}
+
+/// Undoes all that edits have done to one group or rule since `before`.
+pub fn take_back(state: &mut ClusterState, before: &ClusterState, owner: &Owner) {
+    fn copy_entry<V: Clone>(to: &mut BTreeMap<Name, V>, from: &BTreeMap<Name, V>, name: &Name) {
+        to.remove(name);
+        to.extend(from.get(name).map(|value| (name.clone(), value.clone())));
+    }
+    fn copy_member<T: Ord + Clone>(to: &mut BTreeSet<T>, from: &BTreeSet<T>, member: &T) {
+        to.remove(member);
+        to.extend(from.get(member).cloned());
+    }
+    let old = &before.cluster;
+    copy_member(&mut state.cluster.retired, &old.retired, owner);
+    match owner {
+        Owner::Rule(name) => copy_entry(Arc::make_mut(&mut state.rules), &before.rules, name),
+        Owner::Group(name) => {
+            copy_entry(&mut state.groups, &before.groups, name);
+            copy_entry(&mut state.cluster.pools, &old.pools, name);
+            copy_member(&mut state.cluster.capi.pruned, &old.capi.pruned, name);
+            copy_member(&mut state.cluster.made_by_command, &old.made_by_command, name);
+            if old.paused.contains(name) {
+                state.cluster.paused.insert(name.clone());
+                state.cluster.resumed_at = old.resumed_at;
+            }
+            for machine in before.machines.values().filter(|machine| machine.group == *name) {
+                state.change_machine(&machine.name, |edited| edited.leaving.clone_from(&machine.leaving));
+            }
+        }
+    }
 }
 
 fn end_pause(state: &mut ClusterState, group: &Name, now: Timestamp) {

@@ -8,13 +8,14 @@
 
 pub mod adopt;
 pub mod capi;
+pub mod change;
 pub mod doctor;
 pub mod edit;
 pub mod encoding;
 pub mod facts;
 pub mod gitops;
 pub mod history;
-pub mod hold;
+
 pub mod hosts;
 pub mod impact;
 pub mod input;
@@ -24,6 +25,7 @@ pub mod model;
 pub mod orders;
 pub mod plan;
 pub mod preview;
+pub mod record;
 pub mod registration;
 pub mod release;
 pub mod retry;

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 
 use crate::capi::order_resize;
-use crate::hosts::Id;
+use crate::hosts::{Host, Id};
 use crate::machine::start_removal;
 use crate::model::cluster::{ClusterState, Group, Lifecycle};
 use crate::model::machine::{HostOrRegion, Machine, Order, Stage};
 use crate::model::name::Name;
 use crate::model::problem::{Kind, Problem};
 use crate::model::spec::GroupSpec;
-use crate::model::text::quoted;
+use crate::model::text::{count, quoted, some_of};
 use crate::{edit, validate};
 
 fn check_orderable(state: &ClusterState, group: &Group) -> Result<(), Problem> {
@@ -70,6 +70,11 @@ pub fn resize(
 
 /// Has some of a group's machines replaced, or with none named all of them.
 pub fn replace(state: &mut ClusterState, group: &Group, machines: &[String]) -> Result<(), Problem> {
+    if !state.driver_of(&group.name, group.effective_spec()).makes_machines() {
+        let message =
+            "others make its nodes, so it has no machines to replace; replace them where they are made";
+        return Err(Problem::new(Kind::Malformed, message).about(&group.owner()));
+    }
     check_orderable(state, group)?;
     if state.scope_of(state.driver_of(&group.name, group.effective_spec())).is_none() {
         let message = "Cluster API replaces its machines; delete the Machine there";
@@ -96,6 +101,32 @@ pub fn machines_on(state: &ClusterState, host: Id) -> Vec<(Name, Name)> {
         .values()
         .filter(|machine| machine.location == HostOrRegion::Host(host) && !machine.is_gone());
     there.map(|machine| (machine.name.clone(), machine.group.clone())).collect()
+}
+
+/// Refuses to forget a host that has machines of this cluster, unless it is dead and that `is_forced`.
+pub fn check_can_write_off(
+    state: &ClusterState,
+    id: Id,
+    host: &Host,
+    is_forced: bool,
+) -> Result<(), Problem> {
+    let machines = machines_on(state, id);
+    if machines.is_empty() || (is_forced && host.offline.is_some()) {
+        return Ok(());
+    }
+    let names: Vec<_> = machines.iter().map(|(name, _)| name.as_str()).collect();
+    let remedy = match host.offline {
+        Some(_) => "if it is dead for good, --force writes them off",
+        None => "it answers, so move them with `nodeherd host drain`",
+    };
+    let has = count(names.len(), "machine");
+    let message = format!(
+        "host {} has {has} of cluster {} ({}); {remedy}",
+        host.name,
+        state.cluster.name,
+        some_of(&names, 3)
+    );
+    Err(Problem::new(Kind::Invalid, message))
 }
 
 /// Counts a dead host's machines as gone, so that their Nodes are deleted and others are made.

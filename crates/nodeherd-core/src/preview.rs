@@ -1,20 +1,37 @@
-//! What a set of objects would do to one cluster: the result of `plan`.
+//! What a change would do: the result of `plan`, and of any dry run.
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-
-use crate::edit::{self, EditOutcome};
-use crate::hold::Hold;
+use crate::change::Harm;
+use crate::edit::EditOutcome;
+use crate::hosts::FleetChange;
 use crate::impact::Impact;
-use crate::input::{Input, MemberInput, Proposal};
-use crate::machine::{Forecast, MachineListings};
+use crate::input::Proposal;
+use crate::machine::Forecast;
+use crate::model::hold::StoredHold;
 use crate::model::name::{Name, Owner};
 use crate::model::problem::{Kind, Located, Problem};
 use crate::model::text::some_of;
-use crate::plan::{Note, Summary};
+use crate::plan::{Note, Severity, Summary};
 
-/// What an input does to one cluster.
+/// What a change does.
+#[derive(Debug, Clone, Default)]
+pub struct Preview {
+    /// Of a set of objects: stands for what was stored when this was worked out, and for the hazards.
+    pub fingerprint: String,
+    /// Stands for the hazards, if there are any. See [`crate::change::agreement`].
+    pub agreement: Option<String>,
+    /// Of any other write: what it stores, in the words of the audit log.
+    pub changes: Vec<String>,
+    /// Doubtful things in the objects. Those of a server's files may be errors.
+    pub problems: Vec<Located>,
+    /// Each cluster that it reaches.
+    pub clusters: Vec<ClusterPreview>,
+    /// Each host group and project that a set of objects declares.
+    pub fleet: Vec<FleetChange>,
+}
+
+/// What a change does to one cluster.
 #[derive(Debug, Clone)]
 pub struct ClusterPreview {
     /// The cluster's name.
@@ -23,18 +40,18 @@ pub struct ClusterPreview {
     pub api_address: String,
     /// What happens to the stored cluster.
     pub outcome: EditOutcome,
-    /// What happens to the stored groups and rules.
+    /// What happens to the groups and rules that the change names.
     pub outcomes: BTreeMap<Owner, EditOutcome>,
     /// What happens to the Nodes, or why they cannot be seen.
     pub summary: Result<Summary, String>,
-    /// The changes that a server makes from its files only if they approve them.
-    pub holds: Vec<Hold>,
+    /// Its hazards.
+    pub harms: Vec<Harm>,
+    /// Of a server's files: the changes that were left out.
+    pub holds: Vec<StoredHold>,
     /// What happens to pods. None if that was not asked, or no Node changes in a way that a pod can tell.
     pub impact: Option<Impact>,
     /// What happens to machines.
     pub machines: Vec<Forecast>,
-    /// The listings that this rests on. An apply adopts the machines in them.
-    pub machine_listings: MachineListings,
     /// Why an apply from here would be refused.
     pub managed_elsewhere: Option<String>,
     /// Once applied: the generation that carries it out.
@@ -42,29 +59,54 @@ pub struct ClusterPreview {
 }
 
 impl ClusterPreview {
-    /// The places where two sources give one key of some Node different values.
-    pub fn conflicts(&self, input: &Input) -> Vec<Located> {
-        let notes = self.summary.iter().flat_map(|summary| &summary.notes);
-        let located = notes.filter_map(|(note, nodes)| {
-            let Note::Conflict { sides, .. } = note else { return None };
-            let here = |member: &&MemberInput| member.cluster.as_ref().is_none_or(|name| *name == self.name);
-            let is_side =
-                |member: &&MemberInput| sides.iter().any(|(owner, _)| *owner == member.declared.owner());
-            let problem = Problem::new(
-                Kind::Invalid,
-                format!("on {} in cluster {}, {note}", some_of(nodes, 3), self.name),
-            );
-            Some((input.members.iter().filter(here).find(is_side).map(|member| member.index), problem))
-        });
-        located.collect()
+    /// The preview of a proposal, with nothing yet on hazards, pods or machines.
+    pub fn new(proposal: &Proposal, summary: Result<Summary, String>) -> Self {
+        Self {
+            name: proposal.after.cluster.name.clone(),
+            api_address: proposal.after.cluster.api_address.clone(),
+            outcome: proposal.outcome,
+            outcomes: proposal.outcomes.clone(),
+            summary,
+            harms: Vec::new(),
+            holds: Vec::new(),
+            impact: None,
+            machines: Vec::new(),
+            managed_elsewhere: None,
+            generation: None,
+        }
     }
 
-    /// Has a proposal prune the orphans that this earlier preview of the same input found.
-    pub fn repeat_pruning(&self, proposal: &mut Proposal, now: Timestamp) {
-        for (owner, outcome) in &self.outcomes {
-            if *outcome == EditOutcome::Deleted && !proposal.outcomes.contains_key(owner) {
-                edit::retire(&mut proposal.after, owner, now);
+    /// How much a note about these Nodes matters to this change. An error stops only what it concerns.
+    pub fn severity_of(&self, note: &Note, nodes: &[String]) -> Severity {
+        match note.severity() {
+            Severity::Error if self.concerned(note, nodes).is_none() => Severity::Warning,
+            severity => severity,
+        }
+    }
+
+    /// A named group or rule that an error is about.
+    fn concerned(&self, note: &Note, nodes: &[String]) -> Option<&Owner> {
+        let named = |owner: &Owner| self.outcomes.get_key_value(owner).map(|(owner, _)| owner);
+        match note {
+            Note::Conflict { sides, .. } => sides.iter().find_map(|(owner, _)| named(owner)),
+            Note::Outranked { loser, .. } => named(loser),
+            _ => {
+                let sources = self.summary.iter().flat_map(|summary| &summary.sources);
+                let mut reaching =
+                    sources.filter(|(_, source)| nodes.iter().any(|node| source.nodes.contains(node)));
+                reaching.find_map(|(owner, _)| named(owner))
             }
         }
+    }
+
+    /// Why the Nodes cannot carry what the change names, such as two values for one key.
+    pub fn errors(&self) -> Vec<Problem> {
+        let notes = self.summary.iter().flat_map(|summary| &summary.notes);
+        let errors =
+            notes.filter(|(note, _)| note.severity() == Severity::Error).filter_map(|(note, nodes)| {
+                let message = format!("on {} in cluster {}, {note}", some_of(nodes, 3), self.name);
+                Some(Problem::new(Kind::Invalid, message).about(self.concerned(note, nodes)?))
+            });
+        errors.collect()
     }
 }

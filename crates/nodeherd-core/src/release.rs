@@ -10,7 +10,6 @@ use jiff::Timestamp;
 
 use crate::capi::capi_groups;
 use crate::edit;
-use crate::machine::Forecast;
 use crate::model::cluster::{ClusterState, Group, Lifecycle};
 use crate::model::keys::Key;
 use crate::model::label::Labels;
@@ -235,14 +234,4 @@ pub fn check_keeps_values(
         }
     }
     Ok(())
-}
-
-/// Refuses a release that would cost machines, as a released key does under the strategy `replace`.
-pub fn check_keeps_machines(losses: &[Forecast]) -> Result<(), Problem> {
-    let Some(Forecast { group, count: lost, reason, .. }) = losses.first() else { return Ok(()) };
-    let message = format!(
-        "group {group} would then lose {} ({reason}); pass --yes to accept it",
-        count(*lost, "machine")
-    );
-    Err(Problem::new(Kind::Invalid, message))
 }

@@ -114,7 +114,12 @@ fn a_key_is_pending_then_arrived_then_removing_and_the_rest_is_not_ours() {
     assert_eq!(story(&explain(&World::new(), &n).labels, "a"), "orphaned group/my pool.-");
 
     world.group("my pool", json!({"nodes": ["n"]}));
-    assert_eq!(story(&explain(&world, &n).labels, "a"), "removing group/my pool.-");
+    assert_eq!(
+        story(&explain(&world, &n).labels, "a"),
+        "pending group/my pool.-",
+        "it gets its old value back"
+    );
+    assert_eq!(story(&explain(&world, &n).taints, "t:NoSchedule"), "removing group/my pool.-");
     world.state.cluster.paused.insert(name("my pool"));
     assert_eq!(story(&explain(&world, &n).labels, "a"), "blocked group/my pool.-");
 }

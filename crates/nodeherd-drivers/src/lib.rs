@@ -17,6 +17,9 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
+/// The target under which the output of a failed exec plugin is logged.
+pub const PLUGIN_LOG: &str = "nodeherd::exec_plugin";
+
 /// Reads a file, unless it is larger than `limit` bytes. It may be a pipe or a device without end.
 pub fn read_at_most(path: &std::path::Path, limit: u64) -> std::io::Result<Vec<u8>> {
     use std::io::Read;

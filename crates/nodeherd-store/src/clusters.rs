@@ -1,25 +1,30 @@
 //! Clusters with their groups, rules and machines: loaded whole, cached by stamp, saved by difference.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nodeherd_core::model::cluster::{ClusterState, Group, Rule, Secret};
+use jiff::Timestamp;
+use nodeherd_core::change::Admitted;
+use nodeherd_core::history::revised_since;
+use nodeherd_core::model::cluster::{ClusterState, Group, LastChange, Rule};
 use nodeherd_core::model::machine::Machine;
 use nodeherd_core::model::name::Name;
+use nodeherd_core::model::text::some_of;
 use nodeherd_core::registration;
 use serde::Serialize;
 
 use crate::pool::Connection;
 use crate::sealed::Place;
 use crate::stamps::Stamp;
-use crate::{Error, Store, Write};
+use crate::{Error, Store, Write, audit, user_data};
 
 /// One statement, so that it sees one moment on either database.
 const LOAD: &str = "SELECT 'cluster', body, status, kubeconfig, stamp FROM clusters WHERE uuid = $1 \
-    UNION ALL SELECT 'group', body, '', '', '' FROM node_groups WHERE cluster_uuid = $1 \
+    UNION ALL SELECT 'group', body, name, '', '' FROM node_groups WHERE cluster_uuid = $1 \
     UNION ALL SELECT 'rule', body, '', '', '' FROM node_rules WHERE cluster_uuid = $1 \
     UNION ALL SELECT 'machine', body, '', '', '' FROM machines WHERE cluster_uuid = $1 \
-    UNION ALL SELECT 'credential', name, secret, '', '' FROM credentials WHERE cluster_uuid = $1";
+    UNION ALL SELECT 'credential', name, secret, '', '' FROM credentials \
+    WHERE cluster_uuid = $1 AND name NOT LIKE 'user-data/revision/%'";
 
 const ALL_STAMPS: &str = "SELECT uuid, stamp FROM clusters";
 const STAMPS_BY_ID: &str = "SELECT uuid, stamp FROM clusters WHERE uuid = $1 OR name = $1";
@@ -38,23 +43,28 @@ fn in_order_of_registration(mut states: Vec<Arc<ClusterState>>) -> Vec<Arc<Clust
 struct Table {
     put: &'static str,
     remove: &'static str,
+    /// Names the user data of a row, if its rows can have any.
+    user_data: Option<fn(&str) -> String>,
 }
 
 const GROUPS: Table = Table {
     put: "INSERT INTO node_groups (cluster_uuid, name, body) VALUES ($1, $2, $3) \
           ON CONFLICT (cluster_uuid, name) DO UPDATE SET body = $3",
     remove: "DELETE FROM node_groups WHERE cluster_uuid = $1 AND name = $2",
+    user_data: Some(user_data::of_group),
 };
 const RULES: Table = Table {
     put: "INSERT INTO node_rules (cluster_uuid, name, body) VALUES ($1, $2, $3) \
           ON CONFLICT (cluster_uuid, name) DO UPDATE SET body = $3",
     remove: "DELETE FROM node_rules WHERE cluster_uuid = $1 AND name = $2",
+    user_data: None,
 };
 
 const MACHINES: Table = Table {
     put: "INSERT INTO machines (cluster_uuid, name, body) VALUES ($1, $2, $3) \
           ON CONFLICT (cluster_uuid, name) DO UPDATE SET body = $3",
     remove: "DELETE FROM machines WHERE cluster_uuid = $1 AND name = $2",
+    user_data: None,
 };
 
 impl Store {
@@ -117,18 +127,25 @@ impl Store {
         let Some((_, body, status, kubeconfig, stamp)) = rows.iter().find(|row| row.0 == "cluster") else {
             return Ok(None);
         };
+        let mut credentials = BTreeMap::new();
+        for (_, name, secret, ..) in rows.iter().filter(|row| row.0 == "credential") {
+            credentials
+                .insert(name.clone(), self.keys.open(&Place::Credential(uuid.into(), name.clone()), secret)?);
+        }
+        let sealed: BTreeMap<_, _> =
+            credentials.extract_if(.., |name, _| name.starts_with(user_data::PREFIX)).collect();
         let mut state = ClusterState {
-            cluster: serde_json::from_str(body)?,
+            cluster: user_data::join(body, sealed.get(user_data::OF_CLUSTER))?,
             kubeconfig: self.keys.open(&Place::Kubeconfig(uuid.into()), kubeconfig)?,
-            credentials: BTreeMap::new(),
+            credentials,
             machines: Arc::default(),
             groups: BTreeMap::new(),
             rules: Arc::default(),
             status: serde_json::from_str(status)?,
         };
-        for (kind, body, secret, ..) in &rows {
+        for (kind, body, name, ..) in &rows {
             if kind == "group" {
-                let group: Arc<Group> = serde_json::from_str(body)?;
+                let group: Arc<Group> = user_data::join(body, sealed.get(&user_data::of_group(name)))?;
                 state.groups.insert(group.name.clone(), group);
             } else if kind == "rule" {
                 let rule: Arc<Rule> = serde_json::from_str(body)?;
@@ -136,9 +153,6 @@ impl Store {
             } else if kind == "machine" {
                 let machine: Arc<Machine> = serde_json::from_str(body)?;
                 Arc::make_mut(&mut state.machines).insert(machine.name.clone(), machine);
-            } else if kind == "credential" {
-                let place = Place::Credential(uuid.into(), body.clone());
-                state.credentials.insert(body.clone(), self.keys.open(&place, secret)?);
             }
         }
         let state = Arc::new(state);
@@ -158,17 +172,34 @@ impl Write<'_> {
         self.store.all(&mut self.transaction).await
     }
 
-    /// Stores what differs between `before`, which this transaction read, and `after`.
-    pub async fn save(
-        &mut self,
-        before: Option<&ClusterState>,
-        after: ClusterState,
-    ) -> Result<Arc<ClusterState>, Error> {
+    /// Stores what a change makes of a state that this transaction read.
+    pub async fn save(&mut self, change: Admitted) -> Result<Arc<ClusterState>, Error> {
+        let (before, mut after) = change.into_states();
+        let before = before.as_deref();
+        let revised = revised_since(&after, before);
+        if !revised.is_empty() || before.is_some_and(|before| before.cluster.spec != after.cluster.spec) {
+            let objects: Vec<_> = revised.iter().map(ToString::to_string).collect();
+            let change = LastChange {
+                by: audit::actor().name,
+                at: Timestamp::now(),
+                objects: some_of(&objects, 5),
+                store: after.cluster.uuid.clone(),
+            };
+            after.cluster.last_change = Some((after.cluster.generation, change));
+        }
         let cluster = &after.cluster;
         let stamp = uuid::Uuid::new_v4().to_string();
         self.save_row(before, &after, &stamp).await?;
-        if before.is_none_or(|before| before.credentials != after.credentials) {
-            self.save_credentials(&cluster.uuid, &after.credentials).await?;
+        let stored = |name: &String| before.and_then(|before| before.credentials.get(name));
+        let names: BTreeSet<_> = before
+            .iter()
+            .flat_map(|before| before.credentials.keys())
+            .chain(after.credentials.keys())
+            .collect();
+        for name in names {
+            if stored(name) != after.credentials.get(name) {
+                self.save_credential(&cluster.uuid, name, after.credentials.get(name)).await?;
+            }
         }
         if !before.is_some_and(|before| Arc::ptr_eq(&before.machines, &after.machines)) {
             self.save_table(
@@ -194,7 +225,7 @@ impl Write<'_> {
                 self.add_launch(&cluster.uuid, &keys).await?;
             }
         }
-        self.save_history(before, &after).await?;
+        self.save_history(before, &after, revised).await?;
         let after = Arc::new(after);
         self.saved.push((stamp, after.clone()));
         Ok(after)
@@ -235,27 +266,15 @@ impl Write<'_> {
             Some(before) if before.kubeconfig == after.kubeconfig => None,
             _ => Some(self.seal(&Place::Kubeconfig(cluster.uuid.clone()), &after.kubeconfig).await?),
         };
-        let body = serde_json::to_string(cluster)?;
+        let (body, own_user_data) = user_data::split(cluster)?;
         let mut query =
             sqlx::query(sql).bind(&cluster.uuid).bind(stamp).bind(body).bind(status).bind(kubeconfig);
         if before.is_none() {
             query = query.bind(cluster.name.as_str()).bind(&cluster.uid);
         }
         query.execute(&mut self.transaction).await?;
-        Ok(())
-    }
-
-    async fn save_credentials(
-        &mut self,
-        cluster_uuid: &str,
-        all: &BTreeMap<String, Secret>,
-    ) -> Result<(), Error> {
-        let clear = sqlx::query("DELETE FROM credentials WHERE cluster_uuid = $1");
-        clear.bind(cluster_uuid).execute(&mut self.transaction).await?;
-        for (name, secret) in all {
-            let sealed = self.seal(&Place::Credential(cluster_uuid.into(), name.clone()), secret).await?;
-            let put = sqlx::query("INSERT INTO credentials (cluster_uuid, name, secret) VALUES ($1, $2, $3)");
-            put.bind(cluster_uuid).bind(name).bind(sealed).execute(&mut self.transaction).await?;
+        if before.is_none_or(|before| before.cluster.spec != cluster.spec) {
+            self.save_credential(&cluster.uuid, user_data::OF_CLUSTER, own_user_data.as_ref()).await?;
         }
         Ok(())
     }
@@ -276,14 +295,25 @@ impl Write<'_> {
                 .bind(name.as_str())
                 .execute(&mut self.transaction)
                 .await?;
+            if let Some(row_name) = table.user_data {
+                self.save_credential(cluster_uuid, &row_name(name.as_str()), None).await?;
+            }
         }
         let mut written = Vec::new();
         for (name, row) in after {
-            if !before.and_then(|before| before.get(name)).is_some_and(|old| Arc::ptr_eq(old, row)) {
-                let query = sqlx::query(table.put).bind(cluster_uuid).bind(name.as_str());
-                query.bind(serde_json::to_string(row)?).execute(&mut self.transaction).await?;
-                written.push(&**row);
+            let old = before.and_then(|before| before.get(name));
+            if old.is_some_and(|old| Arc::ptr_eq(old, row)) {
+                continue;
             }
+            let (body, own_user_data) = user_data::split(row)?;
+            let query = sqlx::query(table.put).bind(cluster_uuid).bind(name.as_str());
+            query.bind(body).execute(&mut self.transaction).await?;
+            if let Some(row_name) = table.user_data
+                && own_user_data != old.map(user_data::split).transpose()?.and_then(|(_, stored)| stored)
+            {
+                self.save_credential(cluster_uuid, &row_name(name.as_str()), own_user_data.as_ref()).await?;
+            }
+            written.push(&**row);
         }
         Ok(written)
     }

@@ -8,12 +8,15 @@ use sqlx::Executor;
 use crate::keys::{KeyFile, file, stored_form};
 use crate::pool::Connection;
 use crate::sealed::{Key, Place, Stored};
-use crate::{Error, Store, Write};
+use crate::{Error, KeyError, Store, Write};
 
 /// The setting that holds the id of the key in use. A database without it is not encrypted.
 pub(crate) const KEY_ID: &str = "key_id";
 /// Set while the database's free space may still hold credentials in an earlier form.
 pub(crate) const SCRUB_OWED: &str = "scrub_owed";
+/// Set in a database that was made by a release which stores no credential in the clear.
+pub(crate) const MADE_SEALED: &str = "made_sealed";
+
 /// A table that a running server is reading at that instant is skipped.
 const SCRUB_TRIES: usize = 5;
 /// The one setting that is a credential: the private key by which hosts know nodeherd.
@@ -35,9 +38,33 @@ pub(crate) async fn all(connection: &mut Connection) -> Result<Vec<(Place, Strin
 }
 
 impl Write<'_> {
-    /// The form in which to store a credential.
+    /// The form in which to store a credential. A database that can outlive the data directory takes none until it
+    /// has been given a key.
     pub(crate) async fn seal(&mut self, place: &Place, secret: &Secret) -> Result<String, Error> {
-        Ok(stored_form(self.key().await?.as_deref(), place, secret)?)
+        let key = self.key().await?;
+        let needs_key =
+            matches!(self.store.keys.source, KeyFile::IfEncrypted(_)) && !self.store.origin.is_copy;
+        if key.is_none() && needs_key && !secret.expose().is_empty() {
+            return Err(KeyError::Required.into());
+        }
+        Ok(stored_form(key.as_deref(), place, secret)?)
+    }
+
+    /// Stores one of a cluster's credentials, or with none deletes it.
+    pub(crate) async fn save_credential(
+        &mut self,
+        cluster_uuid: &str,
+        name: &str,
+        secret: Option<&Secret>,
+    ) -> Result<(), Error> {
+        if let Some(secret) = secret {
+            let place = Place::Credential(cluster_uuid.into(), name.into());
+            let sealed = self.seal(&place, secret).await?;
+            return self.put_credential(&place, &sealed).await;
+        }
+        let delete = sqlx::query("DELETE FROM credentials WHERE cluster_uuid = $1 AND name = $2");
+        delete.bind(cluster_uuid).bind(name).execute(&mut self.transaction).await?;
+        Ok(())
     }
 
     /// The key in use. A database that has none is given one, unless that could vanish before it does.
@@ -77,9 +104,15 @@ impl Write<'_> {
             let secret = self.store.keys.open(place, text)?;
             self.put_credential(place, &stored_form(Some(key), place, &secret)?).await?;
         }
+        let is_first_key = self.stored_setting(KEY_ID).await?.is_none();
         self.store_setting(KEY_ID, key.id()).await?;
-        // Even with none stored now: one that was deleted earlier may lie in a free page.
-        self.store_setting(SCRUB_OWED, &uuid::Uuid::new_v4().to_string()).await?;
+        // Even with none stored now, one that was deleted earlier may lie in a free page. Only in a database that
+        // has never had a credential is there nothing to scrub.
+        let was_never_used =
+            self.stored_setting(MADE_SEALED).await?.is_some() && is_first_key && stored.is_empty();
+        if !was_never_used {
+            self.store_setting(SCRUB_OWED, &uuid::Uuid::new_v4().to_string()).await?;
+        }
         Ok(stored.len())
     }
 
@@ -113,13 +146,17 @@ impl Store {
         if self.is_postgres {
             // Waiting for its lock would stall every reader. A table that is skipped, for that or since it
             // is another role's, keeps its file.
-            let sql = "SELECT pg_relation_filenode(name::regclass)::TEXT FROM unnest(ARRAY['clusters', 'credentials', 'settings']) name";
+            let sql = "SELECT pg_relation_filenode(name::regclass)::TEXT FROM unnest(ARRAY['clusters', 'credentials', 'settings', 'node_groups', 'revisions']) name";
             let files = || async {
                 sqlx::query_scalar::<_, String>(sql).fetch_all(&mut self.pool.acquire().await?).await
             };
             let before = files().await?;
             for _ in 0..SCRUB_TRIES {
-                self.pool.maintain("VACUUM (FULL, SKIP_LOCKED) clusters, credentials, settings").await?;
+                self.pool
+                    .maintain(
+                        "VACUUM (FULL, SKIP_LOCKED) clusters, credentials, settings, node_groups, revisions",
+                    )
+                    .await?;
                 if files().await?.iter().all(|file| !before.contains(file)) {
                     return self.settle(debt).await;
                 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
+use nodeherd_core::change::AdmittedHosts;
 use nodeherd_core::hosts::{Fleet, Host, HostGroup};
 
 use crate::pool::Connection;
@@ -83,9 +84,10 @@ impl Write<'_> {
         self.store.load_fleet(&mut self.transaction).await
     }
 
-    /// Stores what differs between `before`, which this transaction read, and `after`.
-    pub async fn save_fleet(&mut self, before: &Fleet, after: Fleet) -> Result<Arc<Fleet>, Error> {
-        self.changes.extend(nodeherd_core::history::fleet_changes(before, &after));
+    /// Stores what a change makes of the hosts that this transaction read.
+    pub async fn save_fleet(&mut self, change: AdmittedHosts) -> Result<Arc<Fleet>, Error> {
+        let (before, after) = change.into_states();
+        self.changes.extend(nodeherd_core::history::fleet_changes(&before, &after));
         let connection = &mut self.transaction;
         let (gone, changed) = difference(&before.groups, &after.groups);
         for id in gone {

@@ -23,6 +23,7 @@ mod sessions;
 mod settings;
 mod stamps;
 mod tokens;
+mod user_data;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -157,11 +158,11 @@ pub struct Write<'a> {
 }
 
 impl Store {
-    /// Opens a store and brings its schema up to date. It starts no encryption, but an SQLite file
-    /// that is encrypted already opens with the [`KEY_FILE`] in its directory.
+    /// Opens a store and brings its schema up to date. An SQLite file has the [`KEY_FILE`] in its directory, and
+    /// any other store no key.
     pub async fn open(location: &Location) -> Result<Self, Error> {
         let keys = match location {
-            Location::File(path) => KeyFile::IfEncrypted(path.with_file_name(KEY_FILE)),
+            Location::File(path) => KeyFile::Beside(path.with_file_name(KEY_FILE)),
             Location::Memory | Location::Postgres(_) => KeyFile::None,
         };
         Self::open_with(location, keys).await
@@ -231,6 +232,11 @@ impl Store {
 }
 
 impl Write<'_> {
+    /// What has been changed so far, in the words of the audit log.
+    pub fn changes(&self) -> &[String] {
+        &self.changes
+    }
+
     /// Makes the changes durable.
     pub async fn commit(mut self) -> Result<(), Error> {
         self.write_audit_entry().await?;

@@ -2,7 +2,8 @@
 
 use sqlx::Executor;
 
-use crate::{Error, Store, Write};
+use crate::credentials::MADE_SEALED;
+use crate::{Error, KeyFile, Store, Write};
 
 /// One step, in each database's words.
 struct Migration {
@@ -28,7 +29,12 @@ const MIGRATIONS: &[Migration] = &[
     },
     Migration { sqlite: THIRD, postgres: THIRD },
     Migration { sqlite: FOURTH, postgres: FOURTH },
+    // No table changes. An earlier release must not open the result, or it would replace every machine.
+    Migration { sqlite: "SELECT 1", postgres: "SELECT 1" },
 ];
+
+/// The version from which no body holds user data.
+pub(crate) const USER_DATA_IS_SEALED: usize = 5;
 /// The setting that says how many steps a database has had.
 pub(crate) const VERSION: &str = "schema_version";
 /// The version of the schema that this nodeherd uses.
@@ -39,7 +45,10 @@ impl Store {
     /// newer, or whose key is not at hand, is refused untouched.
     pub(crate) async fn migrate(&self) -> Result<(), Error> {
         let mut write = self.begin().await?;
-        write.migrate_to(SCHEMA_VERSION).await?;
+        let is_new = write.migrate_to(SCHEMA_VERSION).await? == 0;
+        if is_new && self.keys.source != KeyFile::None {
+            write.set(MADE_SEALED, "true").await?;
+        }
         write.group_stray_hosts().await?;
         write.secure().await?;
         write.commit().await?;
@@ -65,8 +74,8 @@ impl Write<'_> {
         if found > SCHEMA_VERSION { Err(Error::Newer { found, known: SCHEMA_VERSION }) } else { Ok(()) }
     }
 
-    /// Runs the steps that are missing up to a version.
-    pub(crate) async fn migrate_to(&mut self, known: usize) -> Result<(), Error> {
+    /// Runs the steps that are missing up to a version, and returns the version that it found.
+    pub(crate) async fn migrate_to(&mut self, known: usize) -> Result<usize, Error> {
         self.transaction
             .execute("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
             .await?;
@@ -76,9 +85,12 @@ impl Write<'_> {
                 .execute(if self.store.is_postgres { migration.postgres } else { migration.sqlite })
                 .await?;
         }
+        if (1..USER_DATA_IS_SEALED).contains(&found) && known >= USER_DATA_IS_SEALED {
+            self.move_user_data_out_of_bodies().await?;
+        }
         if found < known {
             self.set(VERSION, &known.to_string()).await?;
         }
-        Ok(())
+        Ok(found)
     }
 }

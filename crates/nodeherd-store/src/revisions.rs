@@ -2,40 +2,65 @@
 
 use jiff::Timestamp;
 use nodeherd_core::history::{
-    REVISIONS_KEPT, Revision, cluster_changes, definition_of, next_revision_number, revised_since,
+    REVISIONS_KEPT, Revision, cluster_changes, definition_of, is_release, next_revision_number,
 };
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::Owner;
 
 use crate::pool::Connection;
-use crate::{Error, Store, Write, audit};
+use crate::sealed::Place;
+use crate::{Error, Store, Write, audit, user_data};
 
 /// Old revisions are deleted in so many at a time, and not shown meanwhile.
 const PRUNE_EVERY: u64 = 16;
 /// Finding the unused join revisions reads the cluster's whole history, so it is done more seldom.
 const PRUNE_LAUNCHES_EVERY: u64 = 256;
 
-fn parsed(bodies: &[String]) -> Result<Vec<Revision>, Error> {
-    Ok(bodies.iter().map(|body| serde_json::from_str(body)).collect::<Result<_, _>>()?)
+/// The bodies of revisions, each with the name and the value of its user data, or with empty texts.
+macro_rules! select_revisions {
+    ($rest:literal) => {
+        concat!(
+            "SELECT r.body, COALESCE(c.name, ''), COALESCE(c.secret, '') FROM revisions r \
+             LEFT JOIN credentials c ON c.cluster_uuid = r.cluster_uuid \
+             AND c.name = 'user-data/revision/' || r.owner || '/' || CAST(r.number AS TEXT) \
+             WHERE r.cluster_uuid = $1 ",
+            $rest
+        )
+    };
 }
 
-async fn of(
-    connection: &mut Connection,
-    state: &ClusterState,
-    owner: &Owner,
-) -> Result<Vec<Revision>, Error> {
-    let sql =
-        "SELECT body FROM revisions WHERE cluster_uuid = $1 AND owner = $2 ORDER BY number DESC LIMIT $3";
-    let query = sqlx::query_scalar(sql).bind(&state.cluster.uuid).bind(owner.to_string());
-    let mut stored = parsed(&query.bind(REVISIONS_KEPT.cast_signed()).fetch_all(connection).await?)?;
-    stored.reverse();
-    Ok(stored)
-}
+type Row = (String, String, String);
 
 impl Store {
+    fn parse_revisions(&self, cluster_uuid: &str, rows: &[Row]) -> Result<Vec<Revision>, Error> {
+        let parse = |(body, name, sealed): &Row| {
+            let place = Place::Credential(cluster_uuid.into(), name.clone());
+            let own_user_data = (!name.is_empty()).then(|| self.keys.open(&place, sealed)).transpose()?;
+            user_data::join(body, own_user_data.as_ref())
+        };
+        rows.iter().map(parse).collect()
+    }
+
+    /// The latest revisions of a group or rule, newest first.
+    async fn newest_revisions(
+        &self,
+        connection: &mut Connection,
+        cluster_uuid: &str,
+        owner: &Owner,
+        limit: u64,
+    ) -> Result<Vec<Revision>, Error> {
+        let query = sqlx::query_as(select_revisions!("AND r.owner = $2 ORDER BY r.number DESC LIMIT $3"));
+        let query = query.bind(cluster_uuid).bind(owner.to_string()).bind(limit.cast_signed());
+        self.parse_revisions(cluster_uuid, &query.fetch_all(connection).await?)
+    }
+
     /// The revisions of a group or rule that are kept, oldest first.
     pub async fn revisions(&self, state: &ClusterState, owner: &Owner) -> Result<Vec<Revision>, Error> {
-        of(&mut self.pool.acquire().await?, state, owner).await
+        let mut connection = self.pool.acquire().await?;
+        let mut kept =
+            self.newest_revisions(&mut connection, &state.cluster.uuid, owner, REVISIONS_KEPT).await?;
+        kept.reverse();
+        Ok(kept)
     }
 
     /// A cluster's latest revisions, newest first, each with the one that it replaced if that is kept.
@@ -44,16 +69,25 @@ impl Store {
         state: &ClusterState,
         limit: u32,
     ) -> Result<Vec<(Revision, Option<Revision>)>, Error> {
-        let sql = "SELECT later.body, COALESCE(earlier.body, 'null') FROM revisions later \
-                   LEFT JOIN revisions earlier ON earlier.cluster_uuid = later.cluster_uuid \
-                   AND earlier.owner = later.owner AND earlier.number = later.number - 1 \
-                   WHERE later.cluster_uuid = $1 ORDER BY later.at DESC, later.number DESC LIMIT $2";
-        let query = sqlx::query_as(sql).bind(&state.cluster.uuid).bind(i64::from(limit));
-        let rows: Vec<(String, String)> = query.fetch_all(&mut self.pool.acquire().await?).await?;
-        let pair = |(later, earlier): &(String, String)| {
-            Ok((serde_json::from_str(later)?, serde_json::from_str(earlier)?))
-        };
-        rows.iter().map(pair).collect()
+        let uuid = &state.cluster.uuid;
+        let mut connection = self.pool.acquire().await?;
+        let query = sqlx::query_as(select_revisions!("ORDER BY r.at DESC, r.number DESC LIMIT $2"));
+        let rows = query.bind(uuid).bind(i64::from(limit)).fetch_all(&mut connection).await?;
+        let latest = self.parse_revisions(uuid, &rows)?;
+        let mut pairs = Vec::new();
+        for revision in &latest {
+            let is_earlier =
+                |other: &&Revision| other.owner == revision.owner && other.number + 1 == revision.number;
+            let mut earlier = latest.iter().find(is_earlier).cloned();
+            if earlier.is_none() && revision.number > 1 {
+                let query = sqlx::query_as(select_revisions!("AND r.owner = $2 AND r.number = $3"));
+                let query =
+                    query.bind(uuid).bind(revision.owner.to_string()).bind(revision.number.cast_signed() - 1);
+                earlier = self.parse_revisions(uuid, &query.fetch_all(&mut connection).await?)?.pop();
+            }
+            pairs.push((revision.clone(), earlier));
+        }
+        Ok(pairs)
     }
 }
 
@@ -63,19 +97,18 @@ impl Write<'_> {
         &mut self,
         before: Option<&ClusterState>,
         after: &ClusterState,
+        revised: Vec<Owner>,
     ) -> Result<(), Error> {
-        let revised = revised_since(after, before);
         let uuid = &after.cluster.uuid;
         self.changes.extend(cluster_changes(before, after, &revised));
         for owner in revised {
-            let sql = "SELECT body FROM revisions WHERE cluster_uuid = $1 AND owner = $2 ORDER BY number DESC LIMIT 2";
-            let query = sqlx::query_scalar(sql).bind(uuid).bind(owner.to_string());
-            let latest = parsed(&query.fetch_all(&mut self.transaction).await?)?;
+            let latest = self.store.newest_revisions(&mut self.transaction, uuid, &owner, 2).await?;
             let at = Timestamp::now();
             let by = audit::actor().name;
             let definition = definition_of(after, &owner);
-            let number = next_revision_number(&latest, definition.as_ref());
-            self.add_revision(uuid, &Revision { owner, number, at, by, definition }).await?;
+            let number = next_revision_number(&latest, definition.as_ref(), &by);
+            let is_release = is_release(before, after, &owner);
+            self.add_revision(uuid, &Revision { owner, number, at, by, definition, is_release }).await?;
             if number.is_multiple_of(PRUNE_LAUNCHES_EVERY) {
                 self.prune_launches(after).await?;
             }
@@ -89,9 +122,22 @@ impl Write<'_> {
         let sql = "INSERT INTO revisions (cluster_uuid, owner, number, at, body) VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (cluster_uuid, owner, number) DO UPDATE SET at = $4, body = $5";
         let insert = sqlx::query(sql).bind(cluster_uuid).bind(&owner).bind(number);
-        let insert = insert.bind(revision.at.as_microsecond()).bind(serde_json::to_string(revision)?);
-        insert.execute(&mut self.transaction).await?;
+        let (body, own_user_data) = user_data::split(revision)?;
+        insert.bind(revision.at.as_microsecond()).bind(body).execute(&mut self.transaction).await?;
+        if own_user_data.is_some() {
+            self.save_credential(
+                cluster_uuid,
+                &user_data::of_revision(&owner, number),
+                own_user_data.as_ref(),
+            )
+            .await?;
+        }
         if revision.number > REVISIONS_KEPT && revision.number.is_multiple_of(PRUNE_EVERY) {
+            let sql = "DELETE FROM credentials WHERE cluster_uuid = $1 AND name IN \
+                (SELECT 'user-data/revision/' || owner || '/' || CAST(number AS TEXT) FROM revisions \
+                WHERE cluster_uuid = $1 AND owner = $2 AND number <= $3)";
+            let delete = sqlx::query(sql).bind(cluster_uuid).bind(&owner);
+            delete.bind(number - REVISIONS_KEPT.cast_signed()).execute(&mut self.transaction).await?;
             let sql = "DELETE FROM revisions WHERE cluster_uuid = $1 AND owner = $2 AND number <= $3";
             let delete = sqlx::query(sql).bind(cluster_uuid).bind(&owner);
             delete.bind(number - REVISIONS_KEPT.cast_signed()).execute(&mut self.transaction).await?;

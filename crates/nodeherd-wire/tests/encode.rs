@@ -64,7 +64,8 @@ const OBJECTS: &str = r##"
 "##;
 
 /// Credentials and their paths, and other spellings of what is exported.
-const NEVER_EXPORTED: [&str; 9] = [
+const NEVER_EXPORTED: [&str; 10] = [
+    "uid",
     "kubeconfig",
     "cloudsFile",
     "token",
@@ -81,7 +82,10 @@ fn decoded(yaml: &str) -> Vec<Object> {
     assert_eq!(faults, []);
     let decode = |tree| {
         let (object, problems) = file::decode(tree);
-        assert_eq!(problems, [], "{yaml}");
+        assert!(
+            !problems.iter().any(nodeherd_core::model::problem::Problem::is_error),
+            "{problems:?} in {yaml}"
+        );
         object.unwrap()
     };
     trees.iter().map(decode).collect()

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use axum::body::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use nodeherd_api::{Api, Peer};
 use nodeherd_control::{Clock, Control};
+use nodeherd_core::model::access::Consent;
 use nodeherd_drivers::root_cause;
 use nodeherd_wire::lxd::Envelope;
-use nodeherd_wire::v1::{Errors, ProblemBody};
+use nodeherd_wire::v1::{CONSENT, Errors, LOCAL_USER, Plan, ProblemBody, consent_header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -50,6 +52,65 @@ pub struct Client {
     transport: Transport,
     /// Whether the server is reached over TCP, and so opens no path that it is sent.
     pub is_remote: bool,
+}
+
+/// One request.
+pub struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub body: Bytes,
+    /// The version that the record must still have.
+    pub etag: Option<&'a str>,
+}
+
+impl<'a> Call<'a> {
+    pub fn bare(method: Method, path: &'a str) -> Self {
+        Self { method, path, body: Bytes::new(), etag: None }
+    }
+
+    pub fn new(method: Method, path: &'a str, body: &impl Serialize) -> Result<Self> {
+        Ok(Self { body: serde_json::to_vec(body)?.into(), ..Self::bare(method, path) })
+    }
+
+    fn headers(&self, consent: &Consent, is_remote: bool) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        headers.insert(VERSION.0, HeaderValue::from_static(VERSION.1));
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(header::IF_MATCH, self.etag.unwrap_or("*").parse()?);
+        if let Some(consent) = consent_header(consent) {
+            headers.insert(CONSENT, consent.parse()?);
+            if let Some(user) = local_user().filter(|_| !is_remote) {
+                headers.insert(LOCAL_USER, utf8_percent_encode(&user, NON_ALPHANUMERIC).to_string().parse()?);
+            }
+        }
+        Ok(headers)
+    }
+}
+
+/// An answer that is no refusal.
+pub struct Answer {
+    headers: HeaderMap,
+    bytes: Bytes,
+}
+
+impl Answer {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.bytes).context("the server's answer is not one of nodeherd's")
+    }
+
+    pub fn parse_lxd<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        Ok(self.parse::<Envelope<T>>()?.metadata.unwrap_or_default())
+    }
+
+    /// The plan of a write that was not carried out, since it is a dry run or has hazards.
+    pub fn plan_instead(&self) -> Result<Option<Plan>> {
+        self.headers.contains_key(CONSENT).then(|| self.parse()).transpose()
+    }
+}
+
+/// The person who runs this command, even through sudo.
+pub fn local_user() -> Option<String> {
+    std::env::var("SUDO_USER").ok().filter(|user| !user.is_empty()).or_else(|| whoami::username().ok())
 }
 
 /// A path under `/v1`, with each segment escaped.
@@ -123,21 +184,23 @@ impl Client {
         }
     }
 
+    async fn read(&self, call: Call<'_>) -> Result<Answer> {
+        self.exchange(&call, &Consent::CannotAsk).await
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        parse(&self.exchange(Method::GET, path, Vec::new(), None).await?.0)
+        self.read(Call::bare(Method::GET, path)).await?.parse()
     }
 
-    pub async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: &impl Serialize,
-    ) -> Result<T> {
-        parse(&self.exchange(method, path, serde_json::to_vec(body)?, None).await?.0)
+    /// Posts to a route that changes nothing. Changes go through a [`crate::consent::Writer`].
+    pub async fn preview<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.read(Call::new(Method::POST, path, body)?).await?.parse()
     }
 
-    pub async fn delete(&self, path: &str) -> Result<()> {
-        self.exchange(Method::DELETE, path, Vec::new(), None).await.map(drop)
+    /// Whether the server heeds a dry run, and asks about hazards. An older one would ignore the header.
+    pub async fn judges_changes(&self) -> Result<bool> {
+        Ok(self.is_in_process()
+            || self.read(Call::bare(Method::GET, "/v1")).await?.headers.contains_key(CONSENT))
     }
 
     /// Fetches every page of a list. `split` gives a page's items and its link to the next.
@@ -158,45 +221,21 @@ impl Client {
 
     /// Reads a record of LXD's dialect, with its ETag.
     pub async fn lxd_get<T: DeserializeOwned + Default>(&self, path: &str) -> Result<(T, Option<String>)> {
-        let (bytes, etag) = self.exchange(Method::GET, path, Vec::new(), None).await?;
-        Ok((parse::<Envelope<T>>(&bytes)?.metadata.unwrap_or_default(), etag))
+        let answer = self.read(Call::bare(Method::GET, path)).await?;
+        let etag = answer.headers.get(header::ETAG).and_then(|etag| etag.to_str().ok()).map(Into::into);
+        Ok((answer.parse_lxd()?, etag))
     }
 
-    /// Writes in LXD's dialect; with an ETag, only if the record still has it.
-    pub async fn lxd<T: DeserializeOwned + Default>(
-        &self,
-        method: Method,
-        path: &str,
-        body: &impl Serialize,
-        etag: Option<&str>,
-    ) -> Result<T> {
-        let (bytes, _) = self.exchange(method, path, serde_json::to_vec(body)?, etag).await?;
-        Ok(parse::<Envelope<T>>(&bytes)?.metadata.unwrap_or_default())
-    }
-
-    /// Writes in LXD's dialect, where the answer tells nothing.
-    pub async fn lxd_write(&self, method: Method, path: &str, body: Value) -> Result<()> {
-        self.lxd::<Value>(method, path, &body, None).await.map(drop)
-    }
-
-    /// Returns the body and the ETag of a successful answer.
-    async fn exchange(
-        &self,
-        method: Method,
-        path: &str,
-        body: Vec<u8>,
-        etag: Option<&str>,
-    ) -> Result<(Vec<u8>, Option<String>)> {
-        let etag = etag.unwrap_or("*");
+    /// Sends a request. What the API turns down comes back as a [`Refusal`].
+    pub async fn exchange(&self, call: &Call<'_>, consent: &Consent) -> Result<Answer> {
+        let Call { method, path, body, .. } = call;
+        let sent_headers = call.headers(consent, self.is_remote)?;
         let (status, headers, bytes) = match &self.transport {
             Transport::InProcess(api, _) => {
-                let request = http::Request::builder()
-                    .method(method)
-                    .uri(path)
-                    .header(VERSION.0, VERSION.1)
-                    .header(header::IF_MATCH, etag);
-                let (parts, body) =
-                    Box::pin(api.call(Peer::Local, request.body(body.into())?)).await.into_parts();
+                let mut request =
+                    http::Request::builder().method(method).uri(*path).body(body.clone().into())?;
+                *request.headers_mut() = sent_headers;
+                let (parts, body) = Box::pin(api.call(Peer::Local, request)).await.into_parts();
                 (parts.status, parts.headers, axum::body::to_bytes(body, usize::MAX).await?)
             }
             Transport::Http { http, base, .. } => {
@@ -213,16 +252,8 @@ impl Client {
                         }
                     )
                 };
-                let request = http
-                    .request(method, format!("{base}{path}"))
-                    .header(VERSION.0, VERSION.1)
-                    .header(header::IF_MATCH, etag);
-                let response = request
-                    .header(header::CONTENT_TYPE, "application/json")
-                    .body(body)
-                    .send()
-                    .await
-                    .map_err(unreachable)?;
+                let request = http.request(method.clone(), format!("{base}{path}")).headers(sent_headers);
+                let response = request.body(body.clone()).send().await.map_err(unreachable)?;
                 (response.status(), response.headers().clone(), response.bytes().await.map_err(unreachable)?)
             }
         };
@@ -233,11 +264,10 @@ impl Client {
                 serde_json::from_str::<String>(text).as_deref().unwrap_or(text)
             ));
         }
-        if status.is_success() {
-            return Ok((
-                bytes.into(),
-                headers.get(header::ETAG).and_then(|etag| etag.to_str().ok()).map(Into::into),
-            ));
+        if status.is_success()
+            || (status == StatusCode::PRECONDITION_REQUIRED && headers.contains_key(CONSENT))
+        {
+            return Ok(Answer { headers, bytes });
         }
         if let Some(envelope) =
             serde_json::from_slice::<Envelope<Value>>(&bytes).ok().filter(|envelope| envelope.kind == "error")
@@ -269,10 +299,6 @@ fn remote(mut http: reqwest::ClientBuilder, options: &Options) -> Result<reqwest
             .tls_certs_only(bundle.with_context(|| format!("{} holds no PEM certificate", path.display()))?);
     }
     Ok(http)
-}
-
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).context("the server's answer is not one of nodeherd's")
 }
 
 /// Whether TLS failed because no trusted authority has signed the server's certificate.

@@ -30,7 +30,25 @@ pub struct Goal<'a> {
     pub generation: Option<u64>,
     /// How many Nodes are expected to be written.
     pub writes: usize,
+    /// The groups and rules that are waited for, as `group/NAME` or `rule/NAME`. With none, all are.
+    pub named: Option<Vec<String>>,
 }
+
+impl<'a> Goal<'a> {
+    /// All that is stored for a cluster now.
+    pub fn present(cluster: &'a str) -> Self {
+        Self { cluster, generation: None, writes: 0, named: None }
+    }
+
+    fn names(&self, object: &String) -> bool {
+        self.named.as_ref().is_none_or(|named| named.contains(object))
+    }
+}
+
+/// A command with no server has stopped, since the cluster is no longer as its plan had it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PlanOutdated(String);
 
 /// Fails if the machines of some group cannot be brought to what is declared.
 pub fn fail_if_stuck(progress: &Progress) -> Result<()> {
@@ -71,6 +89,7 @@ fn observation(progress: &Progress, has_new_wait: bool) -> Observation {
     Observation {
         observed_generation: progress.observed_generation,
         outage_generation: progress.error_generation,
+        is_unwatched: progress.waiting.is_some(),
         pending_nodes: progress.pending,
         is_blocked: progress.jammed,
         has_timed_wait: progress.draining.len() > progress.blocked.len() || !progress.next_batches.is_empty(),
@@ -165,6 +184,9 @@ impl TimeoutArgs {
             }
             narrator.show_waits(delays, progress.waiting.as_ref());
             match outcome {
+                WaitOutcome::Unreachable if progress.needs_new_plan => {
+                    bail!(PlanOutdated(progress.error.unwrap_or_default()))
+                }
                 WaitOutcome::Unreachable => bail!("{}", progress.error.unwrap_or_default()),
                 WaitOutcome::Stalled => bail!(
                     "gave up after {} s without progress (see --timeout): {}",
@@ -179,52 +201,53 @@ impl TimeoutArgs {
             progress = client.get(&path).await?;
         }
     }
+}
 
-    /// Waits until every Node of a cluster is in step, or fails with the reasons why some are not.
-    pub async fn converge(self, client: &Client, goal: &Goal<'_>, bars: &MultiProgress) -> Result<()> {
-        let progress = self.settle(client, goal, bars).await?;
-        fail_if_stuck(&progress)?;
-        if progress.failed > 0 {
-            let mut by_reason = std::collections::BTreeMap::<_, Vec<_>>::new();
-            for (node, reason) in &progress.failures {
-                by_reason.entry(reason).or_default().push(node);
-            }
-            let mut lines: Vec<_> =
-                by_reason.iter().map(|(reason, nodes)| format!("{}: {reason}", some_of(nodes, 6))).collect();
-            lines.extend(
-                Some(progress.failed.saturating_sub(progress.failures.len()))
-                    .filter(|more| *more > 0)
-                    .map(|more| format!("and {more} more")),
-            );
-            bail!(
-                "{} of {} out of step\n  {}",
-                progress.failed,
-                count(progress.nodes, "node"),
-                lines.join("\n  ")
-            );
-        }
-        let paused = if progress.paused > 0 {
-            format!(", {} paused and left as they are", progress.paused)
-        } else {
-            String::new()
-        };
-        if progress.gated > 0 && client.is_in_process() {
-            let gated = count(progress.gated, "node");
-            bars.suspend(|| output::note(format_args!(
-                "warning: the gate stays on {gated} for want of facts, and no server is running to lift it; apply again, or run `nodeherd serve`"
-            )));
-        }
-        let in_step = count(progress.nodes.saturating_sub(progress.paused), "node");
-        let verdict = match &progress.paused_groups[..] {
-            [] => format!("has converged: {in_step} in step{paused}"),
-            groups => format!(
-                "has not converged, since group {} is paused: {in_step} in step{paused}; `nodeherd nodegroup resume` goes on",
-                some_of(groups, 6)
-            ),
-        };
-        bars.suspend(|| output::note(format_args!("Cluster {} {verdict}.", goal.cluster)));
-        Ok(())
+fn failures(progress: &Progress) -> String {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for (node, reason) in &progress.failures {
+        by_reason.entry(reason).or_default().push(node);
     }
+    let mut lines: Vec<_> =
+        by_reason.iter().map(|(reason, nodes)| format!("{}: {reason}", some_of(nodes, 6))).collect();
+    let more = progress.failed.saturating_sub(progress.failures.len());
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    format!("{} of {} out of step\n  {}", progress.failed, count(progress.nodes, "node"), lines.join("\n  "))
+}
+
+/// Says how a cluster stands once it has settled, or fails with the reasons why what was waited for is not in step.
+pub fn verdict(client: &Client, goal: &Goal<'_>, mut progress: Progress) -> Result<String> {
+    let others_fail = progress.failed > 0 || fail_if_stuck(&progress).is_err();
+    progress.machines.retain(|group, _| goal.names(&format!("group/{group}")));
+    fail_if_stuck(&progress)?;
+    if progress.failed > 0
+        && (goal.named.is_none() || progress.failed_objects.iter().any(|object| goal.names(object)))
+    {
+        bail!("{}", failures(&progress));
+    }
+    let mut lines = Vec::new();
+    if progress.gated > 0 && client.is_in_process() {
+        lines.push(format!(
+            "warning: the gate stays on {} for want of facts, and no server is running to lift it; apply again, or run `nodeherd serve`",
+            count(progress.gated, "node")
+        ));
+    }
+    let paused = if progress.paused > 0 {
+        format!(", {} paused and left as they are", progress.paused)
+    } else {
+        String::new()
+    };
+    let in_step = count(progress.nodes.saturating_sub(progress.paused + progress.failed), "node");
+    let cluster = goal.cluster;
+    lines.push(match &progress.paused_groups[..] {
+        [] if others_fail => format!("Cluster {cluster} carries this change, but other groups or rules have failed; see `nodeherd status`."),
+        [] => format!("Cluster {cluster} has converged: {in_step} in step{paused}."),
+        groups => format!(
+            "Cluster {cluster} has not converged, since group {} is paused: {in_step} in step{paused}; `nodeherd nodegroup resume` goes on.",
+            some_of(groups, 6)
+        ),
+    });
+    Ok(lines.join("\n"))
 }
 
 /// The flags of a command that changes one group or rule.
@@ -249,10 +272,7 @@ impl WaitArgs {
         if !self.waits(client) {
             return Ok(None);
         }
-        self.timeout
-            .settle(client, &Goal { cluster, generation: None, writes: 0 }, &MultiProgress::new())
-            .await
-            .map(Some)
+        self.timeout.settle(client, &Goal::present(cluster), &MultiProgress::new()).await.map(Some)
     }
 
     /// Waits likewise for the keys of a deleted owner to go, and says how it went.

@@ -106,14 +106,7 @@ impl DataDir {
     pub async fn store(&self, options: &Options, access: Access) -> Result<Store> {
         let location = self.location(options, access)?;
         let keys = if matches!(location, Location::Memory) { KeyFile::None } else { self.key_file(options) };
-        let store =
-            Store::open_with(&location, keys.clone()).await.with_context(|| cannot_open(&location))?;
-        if matches!(keys, KeyFile::IfEncrypted(_)) && store.key_id().await?.is_none() {
-            tracing::warn!(
-                "credentials are stored in the clear, since no --key-file is named for --database-url"
-            );
-        }
-        Ok(store)
+        Store::open_with(&location, keys).await.with_context(|| cannot_open(&location))
     }
 
     /// Makes this process the directory's only server, for as long as the file stays open.

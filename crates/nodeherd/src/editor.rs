@@ -9,14 +9,14 @@ use nodeherd_core::model::text::closest;
 use nodeherd_wire::file;
 use serde_json::Value;
 
-use crate::client::Client;
+use crate::consent::{DryRunEnded, Writer};
 
 /// Replaces the record at `path`, unless it has changed in the meantime. Only `fields` are shown.
-pub async fn edit(client: &Client, path: &str, fields: &[&str]) -> Result<()> {
-    let (mut record, etag) = client.lxd_get::<serde_json::Map<String, Value>>(path).await?;
+pub async fn edit(writer: Writer<'_>, path: &str, fields: &[&str]) -> Result<()> {
+    let (mut record, etag) = writer.client.lxd_get::<serde_json::Map<String, Value>>(path).await?;
     let shown: Vec<_> = record.keys().cloned().collect();
     let put = async |bytes: &[u8]| {
-        client
+        writer
             .lxd::<Value>(Method::PUT, path, &record_in(bytes, fields, &shown)?, etag.as_deref())
             .await
             .map(drop)
@@ -41,6 +41,7 @@ pub async fn edit(client: &Client, path: &str, fields: &[&str]) -> Result<()> {
     }
     match put(&std::fs::read(draft.path())?).await {
         Ok(()) => Ok(()),
+        Err(error) if error.is::<DryRunEnded>() => Err(error),
         Err(error) => Err(error)
             .context(format!("nothing was changed, and your text is in {}", draft.keep()?.1.display())),
     }

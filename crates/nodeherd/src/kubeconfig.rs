@@ -20,6 +20,9 @@ pub struct Kubeconfig {
     /// Use the service account of the pod that this runs in
     #[arg(long, conflicts_with_all = ["path", "context"])]
     in_cluster: bool,
+    /// What a server last found by these flags.
+    #[arg(skip)]
+    pub pinned: Option<Secret>,
 }
 
 impl Kubeconfig {
@@ -36,6 +39,9 @@ impl Kubeconfig {
                 .context("--in-cluster needs a pod; KUBERNETES_SERVICE_HOST is not set");
         }
         let paths = self.path.clone().map_or_else(kubeconfig::default_paths, |path| vec![path]);
+        if let Some(pinned) = &self.pinned {
+            return Ok(Some(renewed(pinned, &paths).unwrap_or_else(|| pinned.clone())));
+        }
         match (&paths[..], &self.context) {
             ([], Some(_)) => bail!("--context needs a kubeconfig; pass --kubeconfig"),
             ([], None) => Ok(kubeconfig::in_cluster().filter(|_| !portable)),
@@ -47,4 +53,11 @@ impl Kubeconfig {
     pub fn require(&self, portable: bool) -> Result<Secret> {
         self.find(portable)?.context("found no kubeconfig; pass --kubeconfig")
     }
+}
+
+/// The present credential for the same context and API server, whatever `kubectl config use-context` has done since.
+fn renewed(pinned: &Secret, paths: &[PathBuf]) -> Option<Secret> {
+    let old = kubeconfig::describe(pinned).ok()?;
+    let found = kubeconfig::load(paths, Some(&old.context), false).ok()?;
+    (kubeconfig::describe(&found).ok()?.server == old.server).then_some(found)
 }

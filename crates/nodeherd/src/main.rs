@@ -6,6 +6,7 @@
 mod adoption_text;
 mod client;
 mod commands;
+mod consent;
 mod converge;
 mod credentials;
 mod data_dir;
@@ -18,6 +19,7 @@ mod options;
 mod output;
 mod plan_holds;
 mod plan_markdown;
+mod plan_output;
 mod plan_text;
 
 use std::process::ExitCode;
@@ -54,5 +56,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(command.run(&options));
     // An exec plugin that never returns, or a prompt, must not keep the process alive.
     runtime.shutdown_background();
-    outcome
+    match outcome {
+        Err(error) if error.is::<consent::DryRunEnded>() => Ok(ExitCode::SUCCESS),
+        outcome => outcome,
+    }
 }

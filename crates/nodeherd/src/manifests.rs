@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use nodeherd_core::model::problem::{Kind, Problem};
+use nodeherd_core::input::Input;
+use nodeherd_core::model::problem::{Kind, Located, Problem};
 use nodeherd_core::model::text::{count, digest};
 use nodeherd_drivers::kubernetes::kubeconfig;
 use nodeherd_wire::decode::MAX_PROBLEMS;
@@ -32,13 +33,13 @@ const CREDENTIAL_PATHS: [(&str, &str); 4] = [
 #[derive(Args, Clone)]
 pub struct Scope {
     #[command(flatten)]
-    kubeconfig: Kubeconfig,
+    pub kubeconfig: Kubeconfig,
 
     /// The registered cluster of objects that name none
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
 
-    /// In the clusters named, delete the groups and rules that the files lack, with their keys and machines
+    /// In the clusters named, delete the groups and rules that files once declared and these lack, with their keys and machines
     #[arg(long)]
     prune: bool,
 }
@@ -128,6 +129,20 @@ impl Manifests {
 
     /// The request for these objects, or every error that can be found without a cluster.
     pub fn request(&self, scope: &Scope, portable: bool) -> Result<ApplyRequest> {
+        self.request_despite(scope, portable, |_, _| false)
+    }
+
+    /// The same for a server's own files, in which an invalid group or rule stops only itself.
+    pub fn request_to_serve(&self, scope: &Scope) -> Result<ApplyRequest> {
+        self.request_despite(scope, false, Input::is_of_one_member)
+    }
+
+    fn request_despite(
+        &self,
+        scope: &Scope,
+        portable: bool,
+        is_borne: fn(&Input, &Located) -> bool,
+    ) -> Result<ApplyRequest> {
         let mut request =
             ApplyRequest { cluster: scope.cluster.clone(), prune: scope.prune, ..ApplyRequest::default() };
         let trees = self.objects.iter().map(|(_, tree)| tree);
@@ -164,7 +179,9 @@ impl Manifests {
         if self.objects.is_empty() && self.errors.is_empty() {
             problems.push((None, nodeherd_core::input::no_objects(scope.prune)));
         }
-        if !self.errors.is_empty() || problems.iter().any(|(_, problem)| problem.is_error()) {
+        if !self.errors.is_empty()
+            || problems.iter().any(|located| located.1.is_error() && !is_borne(&input, located))
+        {
             bail!("{}", self.report(&problems));
         }
         request.objects = self.objects.iter().map(|(_, tree)| tree.to_json()).collect();
@@ -264,11 +281,15 @@ impl Manifests {
     }
 
     /// The errors among some problems, each with its file and line.
-    pub fn report(&self, problems: &[(Option<usize>, Problem)]) -> String {
+    pub fn errors(&self, problems: &[Located]) -> Vec<String> {
         let errors = problems.iter().filter(|(_, problem)| problem.kind != Kind::Warning);
         let located = errors.map(|(index, problem)| self.locate(*index, problem));
-        let lines: Vec<_> =
-            located.chain(self.errors.clone()).collect::<BTreeSet<_>>().iter().map(line_of_report).collect();
+        located.chain(self.errors.clone()).collect::<BTreeSet<_>>().iter().map(line_of_report).collect()
+    }
+
+    /// The same, as the one message of a refusal.
+    pub fn report(&self, problems: &[Located]) -> String {
+        let lines = self.errors(problems);
         match &lines[..] {
             [only] => only.clone(),
             _ if lines.len() > MAX_PROBLEMS => {

@@ -18,7 +18,7 @@ pub struct Options {
     pub database_url: Option<String>,
 
     /// The key that encrypts stored credentials, made if need be [default: nodeherd.key in the data
-    /// directory; the database of --database-url is encrypted only once a file is named]
+    /// directory; with --database-url, a file has to be named before a credential is stored]
     #[arg(long, global = true, env = "NODEHERD_KEY_FILE", value_name = "FILE")]
     pub key_file: Option<PathBuf>,
 

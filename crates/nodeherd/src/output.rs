@@ -77,7 +77,15 @@ pub fn start_logging(level: Level) {
     tracing_subscriber::registry().with(format).with(Targets::new().with_target("nodeherd", level)).init();
 }
 
-/// The same, with one JSON object to a line.
+/// For a command: passes on what a kubeconfig's exec plugin prints as it fails, which no error carries.
+pub fn start_plugin_logging() {
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+    let targets = Targets::new().with_target(nodeherd_drivers::PLUGIN_LOG, Level::WARN);
+    tracing_subscriber::registry().with(format.with_level(false)).with(targets).init();
+}
+
+/// Logs as [`start_logging`] does, with one JSON object to a line.
 pub fn start_json_logging(level: Level) {
     let format = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false);
     let format = format.with_writer(std::io::stderr).with_target(false);

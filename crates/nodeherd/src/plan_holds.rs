@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeherd_core::hold::APPROVE;
+use nodeherd_core::model::hold::APPROVE;
 use nodeherd_wire::v1::{ClusterPlan, HoldBody};
 
 /// What one object has to carry.
@@ -18,7 +18,7 @@ pub struct Approval<'a> {
 /// The approvals that the files lack.
 pub fn missing(cluster: &ClusterPlan) -> Vec<Approval<'_>> {
     let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for hold in &cluster.holds {
+    for hold in cluster.holds.iter().filter(|hold| !hold.approval.is_empty()) {
         by_owner.entry(hold.declared.then_some(hold.owner.as_str())).or_default().push(hold);
     }
     let approvals = by_owner.into_iter().map(|(owner, mut holds)| {
@@ -30,9 +30,15 @@ pub fn missing(cluster: &ClusterPlan) -> Vec<Approval<'_>> {
     approvals.filter(|approval| !approval.holds.is_empty()).collect()
 }
 
+/// The hazards that no annotation can approve: those of a change that is not from files, and the unknown.
+pub fn without_code(cluster: &ClusterPlan) -> impl Iterator<Item = &HoldBody> {
+    cluster.holds.iter().filter(|hold| hold.approval.is_empty())
+}
+
 pub fn lines(cluster: &ClusterPlan) -> Vec<String> {
     let approved = cluster.holds.iter().filter(|hold| hold.approved);
     let mut lines: Vec<_> = approved.map(|hold| format!("approved: {}", hold.message)).collect();
+    lines.extend(without_code(cluster).map(|hold| format!("harm: {}", hold.message)));
     for Approval { owner, holds, annotation } in missing(cluster) {
         lines.extend(holds.iter().map(|hold| format!("`serve -f` would hold this: {}", hold.message)));
         lines.push(format!(

@@ -4,17 +4,22 @@ use nodeherd_core::model::text::count;
 use nodeherd_wire::v1::{ClusterPlan, MachineAction, Plan, Severity};
 
 use crate::markdown::{block, code};
-use crate::{impact_text, plan_holds, plan_text};
+use crate::plan_text::{self, Listed};
+use crate::{impact_text, plan_holds};
 
 /// GitHub takes comments of up to 65,536 characters. The rest is for whatever a workflow adds.
 const MOST_BYTES: usize = 60_000;
+const MOST_WARNINGS: usize = 20;
 const CUT: &str = "Too long for a comment; `nodeherd plan` shows the rest.";
 
 pub fn render(plan: &Plan, warnings: &[String]) -> String {
     // What needs a decision comes first, so that a cut costs only details.
     let mut parts = vec!["### nodeherd plan".to_owned()];
     parts.extend(plan.clusters.iter().flat_map(verdict));
-    parts.extend(warnings.iter().map(|warning| format!("**Warning:** {}", code(warning))));
+    parts
+        .extend(warnings.iter().take(MOST_WARNINGS).map(|warning| format!("**Warning:** {}", code(warning))));
+    let more = warnings.len().saturating_sub(MOST_WARNINGS);
+    parts.extend((more > 0).then(|| format!("And {}.", count(more, "more warning"))));
     let mut text = String::new();
     for part in parts {
         if text.len() + part.len() > MOST_BYTES {
@@ -24,8 +29,8 @@ pub fn render(plan: &Plan, warnings: &[String]) -> String {
     }
 
     let impacts = plan.clusters.iter().map(impact_text::lines).filter(|lines| !lines.is_empty());
-    let details =
-        impacts.map(|lines| lines.join("\n") + "\n\n").collect::<String>() + &plan_text::details(plan);
+    let details = impacts.map(|lines| lines.join("\n") + "\n\n").collect::<String>()
+        + &plan_text::details(plan, Listed::WhatChanges);
     let mut room = MOST_BYTES.saturating_sub(text.len());
     let lines: Vec<_> = details.lines().map(as_diff).collect();
     let fits = |line: &&String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
@@ -70,6 +75,7 @@ fn verdict(cluster: &ClusterPlan) -> Vec<String> {
     parts.extend(errors.map(|note| format!("**Error:** {}", code(&note.message))));
     let approved = cluster.holds.iter().filter(|hold| hold.approved);
     parts.extend(approved.map(|hold| format!("**Approved in the files:** {}", code(&hold.message))));
+    parts.extend(plan_holds::without_code(cluster).map(|hold| format!("**Harm:** {}", code(&hold.message))));
     for approval in plan_holds::missing(cluster) {
         parts.extend(
             approval.holds.iter().map(|hold| format!("**Held by `serve -f`:** {}", code(&hold.message))),

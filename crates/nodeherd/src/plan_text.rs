@@ -15,13 +15,36 @@ pub fn render(plan: &Plan) -> String {
     let endings =
         plan.clusters.iter().flat_map(|cluster| [impact_text::lines(cluster), plan_holds::lines(cluster)]);
     let endings = endings.filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
-    [details(plan)].into_iter().chain(endings).collect::<Vec<_>>().join("\n\n")
+    [details(plan, Listed::WhatIsNamed)].into_iter().chain(endings).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Which groups and rules a plan lists, besides those that it changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listed {
+    WhatChanges,
+    WhatIsNamed,
 }
 
 /// All but the impact and the holds.
-pub fn details(plan: &Plan) -> String {
-    let parts = plan.fleet.iter().map(fleet_lines).chain(plan.clusters.iter().map(cluster_lines));
-    parts.map(|lines| lines.join("\n")).collect::<Vec<_>>().join("\n\n")
+pub fn details(plan: &Plan, listed: Listed) -> String {
+    let stored = (!plan.changes.is_empty()).then(|| plan.changes.clone());
+    let clusters = plan.clusters.iter().map(|cluster| cluster_lines(cluster, listed));
+    let parts: Vec<_> = stored
+        .into_iter()
+        .chain(plan.fleet.iter().map(fleet_lines))
+        .chain(clusters)
+        .map(|lines| lines.join("\n"))
+        .collect();
+    if parts.is_empty() { "Nothing would change.".into() } else { parts.join("\n\n") }
+}
+
+/// What happens to a group or rule. One that Nodes carry is new only to this store, which says nothing.
+fn action_of(source: &SourcePlan) -> ObjectAction {
+    match source.action {
+        ObjectAction::Create if source.on_nodes && source.changes.is_empty() => ObjectAction::None,
+        ObjectAction::Create if source.on_nodes => ObjectAction::Update,
+        action => action,
+    }
 }
 
 fn remark(action: ObjectAction) -> &'static str {
@@ -43,7 +66,7 @@ fn fleet_lines(object: &FleetPlan) -> Vec<String> {
         .collect()
 }
 
-fn cluster_lines(cluster: &ClusterPlan) -> Vec<String> {
+fn cluster_lines(cluster: &ClusterPlan, listed: Listed) -> Vec<String> {
     let head = format!("Cluster {} at {}", cluster.name, cluster.api_address);
     if let Some(error) = &cluster.error {
         return vec![format!("{head} is left out: {error}")];
@@ -53,11 +76,16 @@ fn cluster_lines(cluster: &ClusterPlan) -> Vec<String> {
     for source in &cluster.sources {
         let is_own = |plan: &&MachinePlan| source.kind == SourceKind::Group && plan.nodegroup == source.name;
         let machines: Vec<_> = cluster.machines.iter().filter(is_own).collect();
-        let is_idle_default = source.name.starts_with("default-")
-            && source.nodes.is_empty()
-            && source.changes.is_empty()
-            && machines.is_empty();
-        if !is_idle_default || source.action != ObjectAction::None {
+        let changes = action_of(source) != ObjectAction::None
+            || !source.changes.is_empty()
+            || !source.arriving.is_empty()
+            || machines
+                .iter()
+                .any(|machines| listed == Listed::WhatIsNamed || machines.action != MachineAction::Keep);
+        let is_empty_default = source.name.starts_with("default-") && source.nodes.is_empty();
+        let is_of_interest =
+            source.named || (source.name.starts_with("default-") && source.kind == SourceKind::Group);
+        if changes || (listed == Listed::WhatIsNamed && is_of_interest && !is_empty_default) {
             lines.push(String::new());
             lines.extend(source_lines(source, &machines));
         }
@@ -115,7 +143,7 @@ fn machine_line(plan: &MachinePlan) -> String {
 }
 
 fn source_lines(source: &SourcePlan, machines: &[&MachinePlan]) -> Vec<String> {
-    let action = remark(source.action);
+    let action = remark(action_of(source));
     let members = match source.nodes.len() {
         0 if source.action == ObjectAction::Delete || !machines.is_empty() => String::new(),
         0 => ": matches no node".into(),
@@ -167,6 +195,7 @@ fn describe(change: &PlanChange) -> String {
         KeyAction::Add => format!("+ add {after}"),
         KeyAction::Change => format!("~ change {after}{was}"),
         KeyAction::TakeOver => format!("! take over {after}{was}"),
+        KeyAction::Restore => format!("~ give back {after}{was}"),
         KeyAction::Remove => format!("- remove {before}"),
         KeyAction::Release => format!("= release {before}, which stays"),
     }

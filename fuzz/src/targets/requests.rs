@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use nodeherd_api::{Api, Console, HostName, Peer};
 use nodeherd_control::auth::Pass;
 use nodeherd_control::{Clock, Control, ServerOptions};
-use nodeherd_core::model::access::{Caller, Grant};
+use nodeherd_core::change::admit;
+use nodeherd_core::model::access::{Caller, Consent, Grant};
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_core::model::name::Name;
 use nodeherd_store::{Location, Store};
@@ -36,7 +37,8 @@ async fn start() -> (Api, Secret, Secret) {
     nodeherd_drivers::install_tls();
     let store = Store::open(&Location::Memory).await.unwrap();
     let mut write = store.begin().await.unwrap();
-    write.save(None, super::cluster(Timestamp::UNIX_EPOCH)).await.unwrap();
+    let permit = admit(Vec::new(), None, &Consent::Yes).unwrap();
+    write.save(permit.cover(None, super::cluster(Timestamp::UNIX_EPOCH)).unwrap()).await.unwrap();
     write.commit().await.unwrap();
     let control = Control::start(store, Some(ServerOptions::default()), Clock::system()).await.unwrap();
     let token = async |name: &str| {

@@ -8,7 +8,9 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use nodeherd_control::acting;
 use nodeherd_core::history::Actor;
-use nodeherd_wire::v1::Microversion;
+use nodeherd_core::model::access::{Caller, Consent};
+use nodeherd_core::model::name::Name;
+use nodeherd_wire::v1::{CONSENT, DRY_RUN, LOCAL_USER, Microversion, read_consent};
 use tower::ServiceExt;
 
 use self::trace::RequestId;
@@ -52,11 +54,21 @@ impl Api {
         let is_versioned = path == "/v1" || path.starts_with("/v1/");
         let is_lxd = path == "/1.0" || path.starts_with("/1.0/");
         let version = if is_versioned { version(request.headers()) } else { Ok(Microversion::OLDEST) };
+        let request_id = request.extensions().get().map(|RequestId(id)| id.clone()).unwrap_or_default();
+        let is_root = path == "/v1";
         let served = *version.as_ref().unwrap_or(&Microversion::OLDEST);
         let mut response =
             self.route(peer, request, version).await.unwrap_or_else(IntoResponse::into_response);
-        if let Some(failure) = response.extensions_mut().remove::<Failure>().filter(|_| is_lxd) {
-            return failure.for_lxd();
+        match response.extensions_mut().remove::<Failure>() {
+            Some(failure) if is_lxd => return failure.for_lxd(),
+            Some(failure) => {
+                *response.body_mut() = failure.for_magnum(&request_id).into_response().into_body();
+                response.headers_mut().remove(header::CONTENT_LENGTH);
+            }
+            None => {}
+        }
+        if is_root {
+            response.headers_mut().insert(CONSENT, HeaderValue::from_static(DRY_RUN));
         }
         if is_versioned {
             let headers = response.headers_mut();
@@ -84,6 +96,7 @@ impl Api {
             version?;
         } else {
             let only_reads = !may_write(method, path) || PREVIEWS.contains(&path);
+            let consent = consent(request.headers(), path, only_reads)?;
             let is_discovery = (method, path) == (&Method::GET, "/1.0");
             let credential = Credential::of(peer, request.headers(), request.extensions().get());
             match credential.holder(&self.control).await {
@@ -91,9 +104,14 @@ impl Api {
                     return Err(Failure::new(StatusCode::FORBIDDEN, "this token is read-only"));
                 }
                 Ok((caller, name)) => {
+                    let name = local_user(request.headers())
+                        .filter(|_| caller.local)
+                        .map_or(name, |user| format!("local/{user}"));
+                    let is_write = !only_reads && consent != Consent::DryRun;
+                    let caller = Caller { consent, ..caller };
                     let request_id = || request.extensions().get().map(|RequestId(id)| id.clone());
                     let action = || format!("{method} {path:.LONGEST_PATH$}");
-                    actor = (!only_reads).then(|| Actor { name, action: action(), request_id: request_id() });
+                    actor = is_write.then(|| Actor { name, action: action(), request_id: request_id() });
                     request.extensions_mut().insert(Context { caller, credential, version: version? });
                 }
                 // This is how `lxc` learns that it has yet to enrol.
@@ -113,6 +131,25 @@ impl Api {
         }
         Ok(in_our_shape(response).await)
     }
+}
+
+/// The client's answer to hazards.
+fn consent(headers: &HeaderMap, path: &str, only_reads: bool) -> Reply<Consent> {
+    let Some(value) = headers.get(CONSENT).filter(|_| !only_reads) else { return Ok(Consent::CannotAsk) };
+    let bad_request = |message| Failure::new(StatusCode::BAD_REQUEST, message);
+    let consent =
+        read_consent(&String::from_utf8_lossy(value.as_bytes())).map_err(|error| bad_request(error.0))?;
+    // The other routes are passed on to a host, which would carry them out.
+    let is_ours = ["/v1/", "/1.0/cluster/", "/1.0/projects"].iter().any(|start| path.starts_with(start));
+    if consent == Consent::DryRun && !is_ours {
+        return Err(bad_request("this route has no dry run".into()));
+    }
+    Ok(consent)
+}
+
+/// Whoever can reach the socket can write to the database too, so their word for who they are is as good as any.
+fn local_user(headers: &HeaderMap) -> Option<Name> {
+    percent_encoding::percent_decode(headers.get(LOCAL_USER)?.as_bytes()).decode_utf8().ok()?.parse().ok()
 }
 
 /// An SFTP session starts with a GET, and can change any file of its instance.

@@ -62,9 +62,9 @@ async fn update(
 ) -> Reply<Response> {
     let change = |fleet: &mut Fleet| {
         require_match(&headers, &body_of(fleet, &name, &Targets::new())?.etag())?;
-        Ok(fleet.edit_group(&name, body.edit(method == Method::PUT))?)
+        Ok(fleet.edit_group(&name, body.clone().edit(method == Method::PUT))?)
     };
-    control.hosts.edit_fleet(&context.caller, change).await?;
+    control.host_maintenance.edit_hosts(&context.caller, change).await?;
     Ok(ok())
 }
 

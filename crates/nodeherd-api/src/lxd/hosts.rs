@@ -95,10 +95,10 @@ async fn update(
     let change = |fleet: &mut Fleet| {
         let (id, host) = fleet.host(&name)?;
         require_match(&headers, &HostBody::new(fleet, id, host, &Load::new()).etag())?;
-        let edit = body.edit(host, method == Method::PUT);
+        let edit = body.clone().edit(host, method == Method::PUT);
         Ok(fleet.edit_host(&name, edit)?)
     };
-    control.hosts.edit_fleet(&context.caller, change).await?;
+    control.host_maintenance.edit_hosts(&context.caller, change).await?;
     Ok(ok())
 }
 

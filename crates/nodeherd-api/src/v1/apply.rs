@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::extract::State;
-use nodeherd_control::{ApplyOptions, Preview};
+use nodeherd_control::{ApplyOptions, Error};
+use nodeherd_core::preview::Preview;
 use nodeherd_wire::tree::MAX_VALUES;
 use nodeherd_wire::v1::{ApplyRequest, Plan, ProblemBody};
 use utoipa_axum::routes;
@@ -16,13 +17,9 @@ pub fn routes() -> Routes {
 }
 
 fn reply(preview: Preview, mut warnings: Vec<ProblemBody>) -> Json<Plan> {
-    warnings.extend(preview.warnings.iter().map(|(index, problem)| ProblemBody::new(*index, problem)));
-    Json(Plan {
-        fingerprint: preview.fingerprint,
-        warnings,
-        clusters: preview.clusters.into_iter().map(Into::into).collect(),
-        fleet: preview.fleet.into_iter().map(Into::into).collect(),
-    })
+    let plan = Plan::from(preview);
+    warnings.extend(plan.warnings);
+    Json(Plan { warnings, ..plan })
 }
 
 /// Previews a set of objects. It stores nothing, takes no Lease, and takes a read-only token.
@@ -53,7 +50,16 @@ async fn apply(
         allow_conflicts: request.allow_conflicts,
         confirm: request.confirm,
         skip: request.skip,
-        from_files: false,
     };
-    Ok(reply(control.applier.apply(&context.caller, &input, &options).await?, warnings))
+    let with_warnings = |mut preview: Box<Preview>| {
+        preview.problems.extend(warnings.iter().map(|warning| (warning.object, warning.to_problem())));
+        preview
+    };
+    let preview =
+        control.applier.apply(&context.caller, &input, &options).await.map_err(|error| match error {
+            Error::DryRun(preview) => Error::DryRun(with_warnings(preview)),
+            Error::Unagreed(preview) => Error::Unagreed(with_warnings(preview)),
+            other => other,
+        })?;
+    Ok(reply(preview, warnings))
 }

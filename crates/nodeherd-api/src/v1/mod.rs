@@ -11,6 +11,7 @@ mod nodegroups;
 mod release;
 mod rules;
 mod sign_in;
+mod status;
 mod tokens;
 
 use std::sync::Arc;
@@ -41,6 +42,7 @@ pub fn routes() -> Routes {
         .merge(release::routes())
         .merge(rules::routes())
         .merge(sign_in::routes())
+        .merge(status::routes())
         .merge(tokens::routes())
 }
 

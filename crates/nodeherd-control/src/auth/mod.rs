@@ -15,7 +15,7 @@ use nodeherd_core::model::problem::Kind;
 use nodeherd_core::model::text::{digest, quoted};
 use nodeherd_drivers::openstack::Keystone;
 
-use crate::context::Context;
+use crate::context::{Context, commit};
 use crate::replicas::Replicas;
 use crate::{Error, lock};
 
@@ -180,7 +180,7 @@ impl Auth {
             ));
         }
         write.note(format!("token {}: created", token.name));
-        write.commit().await?;
+        commit(caller, write).await?;
         Ok((token, secret))
     }
 
@@ -199,6 +199,6 @@ impl Auth {
             return Err(Error::missing("token", name));
         }
         write.note(format!("token {parsed}: revoked"));
-        Ok(write.commit().await?)
+        commit(caller, write).await
     }
 }

@@ -1,32 +1,34 @@
 //! Registering, finding and forgetting clusters.
 
 mod explain;
+mod status;
 
 pub use self::explain::Explained;
 
 use std::sync::Arc;
 
-use nodeherd_core::input::{ClusterInput, Input};
+use nodeherd_core::change::Admitted;
+use nodeherd_core::edit::{self, EditOutcome};
+use nodeherd_core::input::{ClusterInput, Input, Proposal};
 use nodeherd_core::lease::Lease;
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_core::model::name::Name;
-use nodeherd_core::model::node::Node;
 use nodeherd_core::model::problem::Kind;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::spec::ClusterSpec;
-use nodeherd_core::model::status::{ClusterStatus, Outage};
 use nodeherd_core::model::text::some_of;
-use nodeherd_core::status::{NodeStatus, count_nodes};
 use nodeherd_core::validate;
 use nodeherd_drivers::kubernetes;
 
 use crate::Error;
 use crate::auth::require_admin;
+use crate::changes::{Changes, Edit, EditOptions};
 use crate::connections::{Connections, Purpose};
-use crate::context::{Context, visible};
+use crate::context::{Context, commit, visible};
 use crate::gitops::Gitops;
 use crate::loops::Loops;
-use crate::providers::{Providers, merge_pools};
+use crate::providers::Providers;
 use crate::reconcile::Reconcilers;
 
 /// Registers, reads and forgets clusters.
@@ -35,19 +37,20 @@ pub struct Clusters {
     pub(crate) loops: Arc<Loops>,
     pub(crate) connections: Arc<Connections>,
     pub(crate) gitops: Arc<Gitops>,
+    pub(crate) changes: Arc<Changes>,
     pub(crate) providers: Arc<Providers>,
     pub(crate) reconcilers: Arc<Reconcilers>,
 }
 
 impl Clusters {
-    /// The cluster with this name or uuid, as stored.
+    /// The cluster with this name or uuid, with the last status that still holds.
     pub async fn get(&self, caller: &Caller, id: &str) -> Result<Arc<ClusterState>, Error> {
-        self.context.cluster(caller, id).await
+        Ok(self.as_watched(self.context.cluster(caller, id).await?))
     }
 
-    /// The caller's clusters, as stored.
+    /// The same for all of the caller's clusters.
     pub async fn list(&self, caller: &Caller) -> Result<Vec<Arc<ClusterState>>, Error> {
-        self.context.clusters(caller).await
+        Ok(self.context.clusters(caller).await?.into_iter().map(|state| self.as_watched(state)).collect())
     }
 
     /// Registers a cluster. Registering it again under its name replaces only its kubeconfig, and
@@ -59,7 +62,7 @@ impl Clusters {
         take_over: bool,
     ) -> Result<Arc<ClusterState>, Error> {
         require_admin(caller, "only an admin registers clusters")?;
-        let mut cluster = ClusterInput { index: 0, name, kubeconfig: Some(kubeconfig), project, spec };
+        let cluster = ClusterInput { index: 0, name, kubeconfig: Some(kubeconfig), uid: None, project, spec };
         let probes = self
             .connections
             .probes(caller, &Input { clusters: vec![cluster.clone()], ..Input::default() }, Purpose::Write)
@@ -67,7 +70,8 @@ impl Clusters {
         if let Some(error) = probes.named.values().find_map(|probe| probe.error.as_ref()) {
             return Err(Error::refused(Kind::Invalid, error));
         }
-        let propose = |cluster: &mut ClusterInput, stored: &[Arc<ClusterState>]| {
+        let propose = |stored: &[Arc<ClusterState>]| {
+            let mut cluster = cluster.clone();
             if let Some(old) = stored.iter().find(|state| state.cluster.name == cluster.name) {
                 cluster.fill_from(&old.cluster);
             }
@@ -80,9 +84,9 @@ impl Clusters {
                 .next()
                 .ok_or_else(|| Error::missing("cluster", cluster.name.as_str()))
         };
+        let proposal = propose(&self.context.store.clusters().await?)?;
         // A server starts to write at once. A one-shot command only takes note of the cluster.
         if self.context.is_server() && !take_over {
-            let proposal = propose(&mut cluster.clone(), &self.context.store.clusters().await?)?;
             let lease =
                 async { self.connections.reach(&proposal.after, Purpose::Write).await?.lease().await };
             let lease = lease.await.map_err(|error| Error::refused(Kind::Invalid, error))?.lease;
@@ -91,25 +95,29 @@ impl Clusters {
                 .refusal(&lease)
                 .map_or(Ok(()), |refusal| Err(Error::refused(Kind::Invalid, refusal)))?;
         }
+        if proposal.outcome == EditOutcome::Updated {
+            // Groups take their image and their driver from these settings.
+            let change = |edit: &mut Edit| {
+                let is_released = edit.state.cluster.released.cluster;
+                edit.state = propose(&[Arc::new(edit.state.clone())])?.after;
+                edit.state.cluster.released.cluster = is_released;
+                Ok(())
+            };
+            let options = EditOptions { take_over, is_only_stored: true };
+            return Ok(self.changes.make(caller, &proposal.after.cluster.uuid, options, change).await?.state);
+        }
+
         let mut write = self.context.store.begin().await?;
-        let mut proposal = propose(&mut cluster, &write.clusters().await?)?;
-        if let Some(before) = &proposal.before {
-            self.gitops.guard_files(before, &mut proposal.after)?;
-            // A new kubeconfig may be just what a release needs in order to finish.
-            proposal.after.cluster.released.cluster = before.cluster.released.cluster;
-        }
-        Error::check(validate::machines::change(
-            proposal.before.as_deref(),
-            &proposal.after,
-            &*write.fleet().await?,
-            caller,
-        ))?;
-        proposal.after.advance();
-        let state = write.save(proposal.before.as_deref(), proposal.after).await?;
-        write.commit().await?;
-        if self.context.is_server() {
-            self.reconcilers.wake(&state, take_over);
-        }
+        let Proposal { before, mut after, .. } = propose(&write.clusters().await?)?;
+        // A new kubeconfig may be just what a release, or a group that has failed, needs in order to finish.
+        after.cluster.released.cluster =
+            before.as_ref().is_some_and(|before| before.cluster.released.cluster);
+        edit::retry(&mut after, &WriteScope::All, self.context.now());
+        Error::check(validate::machines::change(before.as_deref(), &after, &*write.fleet().await?, caller))?;
+        after.advance();
+        let state = write.save(Admitted::bookkeeping(before, after)?).await?;
+        commit(caller, write).await?;
+        self.reconcilers.carry_out(&state, take_over, None);
         Ok(state)
     }
 
@@ -130,7 +138,7 @@ impl Clusters {
             return Err(Error::refused(Kind::Invalid, message));
         }
         write.remove_cluster(&state.cluster.uuid).await?;
-        write.commit().await?;
+        commit(caller, write).await?;
         self.reconcilers.stop_loop(&state).await;
         if let Err(error) = self.disown(&state).await {
             tracing::warn!(cluster = %state.cluster.name, "its Lease may still name this installation: {error}");
@@ -148,33 +156,5 @@ impl Clusters {
             client.remove_webhook().await.ok();
         }
         Ok(())
-    }
-
-    /// A cluster with a status that is true now. Where no loop keeps it so, this looks for itself.
-    pub async fn with_current_status(&self, state: Arc<ClusterState>) -> Arc<ClusterState> {
-        if self.context.is_server() || self.loops.is_running(&state.cluster.uuid) {
-            return state;
-        }
-        let generation = state.cluster.generation;
-        let status = match self.connections.nodes(&state).await {
-            Ok(nodes) => {
-                let verdict =
-                    |node: &Node, plan| NodeStatus::of(plan).unless_failed(state.status.failure(&node.name));
-                let verdicts: Vec<_> =
-                    nodes.iter().map(|(node, plan)| (node.name.as_str(), verdict(node, plan))).collect();
-                let pools = self
-                    .providers
-                    .pools_now(&state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>())
-                    .await;
-                let pools = merge_pools(pools, self.providers.capi_pools_now(&state).await);
-                ClusterStatus {
-                    pools,
-                    failing_since: state.status.failing_since.clone(),
-                    ..count_nodes(generation, verdicts.iter().map(|(name, verdict)| (*name, verdict)))
-                }
-            }
-            Err(error) => state.status.during(Outage { generation, message: error.to_string() }),
-        };
-        Arc::new(ClusterState { status: Arc::new(status), ..ClusterState::clone(&state) })
     }
 }

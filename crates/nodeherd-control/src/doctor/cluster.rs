@@ -108,6 +108,8 @@ impl Doctor {
         findings.extend(granted);
         findings.push(doctor::lease(&self.context.lease_identity, state.is_some(), &answer(lease), now));
         findings.extend(state.filter(|_| duties.serves).map(doctor::progress));
+        findings
+            .extend(state.filter(|_| duties.serves).and_then(|state| doctor::holds(&state.cluster.holds)));
         findings.push(doctor::policy(duties.installs_policy, &answer(policy)));
         findings.push(doctor::hook(wanted.as_ref(), &hook, now));
         if let Ok(Some(hook)) = &hook {

@@ -12,14 +12,12 @@ use nodeherd_core::model::name::{Name, Owner};
 use nodeherd_core::model::problem::{Kind, Problem};
 use nodeherd_core::model::spec::GroupSpec;
 use nodeherd_core::release::check_not_released;
-use nodeherd_core::validate::{self, check_side_effects};
-use nodeherd_core::{edit, orders};
+use nodeherd_core::{edit, orders, validate};
 
 use crate::Error;
-use crate::auth::require_writer;
+use crate::changes::{Changes, Edit, EditOptions, Made};
 use crate::connections::{Connections, Purpose};
-use crate::context::{Context, visible};
-use crate::gitops::Gitops;
+use crate::context::Context;
 use crate::providers::Providers;
 use crate::reconcile::Reconcilers;
 
@@ -32,25 +30,6 @@ pub struct Written {
     pub group: Arc<Group>,
     /// What is doubtful about it.
     pub warnings: Vec<Problem>,
-}
-
-/// The group or rule that a request names.
-#[derive(Clone, Copy)]
-pub(crate) enum Subject<'a> {
-    /// By its name or uuid.
-    Group(&'a str),
-    Rule(&'a str),
-}
-
-impl Subject<'_> {
-    fn owner(self, state: &ClusterState) -> Option<Owner> {
-        match self {
-            Self::Group(id) => {
-                state.group(id).map(|group| group.owner()).or_else(|| id.parse().ok().map(Owner::Group))
-            }
-            Self::Rule(name) => name.parse().ok().map(Owner::Rule),
-        }
-    }
 }
 
 /// The group with this name or uuid.
@@ -78,68 +57,28 @@ impl Written {
 pub struct Groups {
     pub(crate) context: Arc<Context>,
     pub(crate) connections: Arc<Connections>,
-    pub(crate) gitops: Arc<Gitops>,
+    pub(crate) changes: Arc<Changes>,
     pub(crate) providers: Arc<Providers>,
     pub(crate) reconcilers: Arc<Reconcilers>,
 }
 
 impl Groups {
-    /// Changes the group or rule `subject`, checks the result as a whole, commits it and wakes the loop.
-    pub(crate) async fn edit<T>(
+    /// Changes one group, given by its name or uuid.
+    pub(crate) async fn edit_group(
         &self,
         caller: &Caller,
         cluster: &str,
-        subject: Subject<'_>,
-        change: impl FnOnce(&mut ClusterState, &mut Vec<Problem>) -> Result<T, Error>,
-    ) -> Result<(Arc<ClusterState>, Vec<Problem>, T), Error> {
-        if !self.context.is_server() {
-            let state = self.context.cluster(caller, cluster).await?;
-            self.check_one_shot(&state, subject.owner(&state).as_ref()).await?;
-        }
-        let mut write = self.context.store.begin().await?;
-        let before = visible(caller, write.cluster(cluster).await?, cluster)?;
-        require_writer(caller)?;
-        let mut after = ClusterState::clone(&before);
-        let mut problems = Vec::new();
-        let value = change(&mut after, &mut problems)?;
-        check_not_released(&before)?;
-        self.gitops.guard_files(&before, &mut after)?;
-        problems.extend(validate::together(&after));
-        if after.makes_machines() {
-            problems.extend(validate::machines::change(
-                Some(&before),
-                &after,
-                &*write.fleet().await?,
-                caller,
-            ));
-        }
-        let warnings = Error::check(problems)?;
-        // Even if nothing differs, whoever waits for this write wants word of the Nodes as they are now.
-        after.advance();
-        let after = write.save(Some(&before), after).await?;
-        write.commit().await?;
-        self.reconcilers.wake(&after, false);
-        Ok((after, warnings, value))
-    }
-
-    /// Nobody would ever carry out what a one-shot command stores for another installation's cluster.
-    /// And its store may be behind the Nodes, if files have since been applied from elsewhere.
-    pub(crate) async fn check_one_shot(
-        &self,
-        state: &ClusterState,
-        subject: Option<&Owner>,
-    ) -> Result<(), Error> {
-        let lease = async { self.connections.reach(state, Purpose::Write).await?.lease().await };
-        let lease = lease.await.map_err(|error| Error::Unavailable(error.to_string()))?.lease;
-        if let Some(refusal) = self.context.lease_identity.refusal(&lease) {
-            return Err(Error::refused(Kind::Invalid, refusal));
-        }
-        let nodes = self.connections.nodes(state).await?;
-        check_side_effects(state, subject, nodes.iter().map(|(node, plan)| (node.name.as_str(), plan)))?;
-        self.providers.check_capi_is_current(state).await?;
-        self.providers
-            .check_store_is_current(state, &nodes.into_iter().map(|(node, _)| node).collect::<Vec<_>>())
-            .await
+        id: &str,
+        change: impl Fn(&mut Edit, &Group) -> Result<(), Error>,
+    ) -> Result<Made<Name>, Error> {
+        let edit = |edit: &mut Edit| {
+            let group = find_group(&edit.state, id)?;
+            edit.named.push(group.owner());
+            change(edit, &group)?;
+            check_not_released(&edit.state)?;
+            Ok(group.name.clone())
+        };
+        self.changes.make(caller, cluster, EditOptions::default(), edit).await
     }
 
     /// Adds a group. If others make its Nodes, its size is only checked against its bounds.
@@ -147,18 +86,22 @@ impl Groups {
         &self,
         caller: &Caller,
         cluster: &str,
-        (name, mut spec, credentials): (Name, GroupSpec, Vec<Credential>),
+        (name, spec, credentials): (Name, GroupSpec, Vec<Credential>),
     ) -> Result<Written, Error> {
-        let change = |state: &mut ClusterState, problems: &mut Vec<Problem>| {
+        let change = |Edit { state, problems, .. }: &mut Edit| {
+            check_not_released(state)?;
+            let mut spec = spec.clone();
             problems.extend(validate::group(&name, &spec));
             problems.extend(orders::set_initial_size(state, &name, &mut spec));
-            state.credentials.extend(
-                credentials.into_iter().filter_map(|credential| Some((credential.name, credential.secret?))),
-            );
+            let given = credentials
+                .iter()
+                .cloned()
+                .filter_map(|credential| Some((credential.name, credential.secret?)));
+            state.credentials.extend(given);
             Ok(edit::create_group(state, name.clone(), spec, self.context.now())?)
         };
-        let (state, warnings, ()) = self.edit(caller, cluster, Subject::Group(name.as_str()), change).await?;
-        Written::new(state, &name, warnings)
+        let made = self.changes.make(caller, cluster, EditOptions::default(), change).await?;
+        Written::new(made.state, &name, made.warnings)
     }
 
     /// Replaces a group's spec with what `update` makes of the group, with no write in between.
@@ -167,20 +110,19 @@ impl Groups {
         caller: &Caller,
         cluster: &str,
         id: &str,
-        update: impl FnOnce(&ClusterState, &Group) -> Result<GroupSpec, Error>,
+        update: impl Fn(&ClusterState, &Group) -> Result<GroupSpec, Error>,
     ) -> Result<Written, Error> {
-        let change = |state: &mut ClusterState, problems: &mut Vec<Problem>| {
-            let group = find_group(state, id)?;
+        let change = |Edit { state, problems, .. }: &mut Edit, group: &Group| {
             if group.life == Lifecycle::Deleting {
                 return Err(Problem::new(Kind::Invalid, "it is being deleted").about(&group.owner()).into());
             }
-            let spec = update(state, &group)?;
+            let spec = update(state, group)?;
             problems.extend(validate::group(&group.name, &spec));
             edit::put_group(state, &group.name, spec, self.context.now());
-            Ok(group.name.clone())
+            Ok(())
         };
-        let (state, warnings, name) = self.edit(caller, cluster, Subject::Group(id), change).await?;
-        Written::new(state, &name, warnings)
+        let made = self.edit_group(caller, cluster, id, change).await?;
+        Written::new(made.state, &made.value, made.warnings)
     }
 
     /// Deletes a group, if `check` agrees. It stays in view until its keys are off the Nodes.
@@ -189,22 +131,30 @@ impl Groups {
         caller: &Caller,
         cluster: &str,
         id: &str,
-        check: impl FnOnce(&Group) -> Result<(), Error>,
+        check: impl Fn(&Group) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let change = |state: &mut ClusterState, _: &mut Vec<Problem>| {
-            let group = find_group(state, id)?;
-            check(&group)?;
-            Ok(edit::delete_group(state, &group.name, self.context.now())?)
+        let change = |edit: &mut Edit, group: &Group| {
+            check(group)?;
+            Ok(edit::delete_group(&mut edit.state, &group.name, self.context.now())?)
         };
-        self.edit(caller, cluster, Subject::Group(id), change).await.map(drop)
+        self.edit_group(caller, cluster, id, change).await.map(drop)
     }
 
-    /// Deletes a rule, and has its keys taken off the Nodes.
+    /// Deletes a rule, and has its keys taken off the Nodes. With no server, it also finishes a deletion that was
+    /// cut short.
     pub async fn delete_rule(&self, caller: &Caller, cluster: &str, name: &str) -> Result<(), Error> {
-        let change = |state: &mut ClusterState, _: &mut Vec<Problem>| {
-            edit::retire(state, &find_rule(state, name)?.owner(), self.context.now());
+        let change = |Edit { state, named, .. }: &mut Edit| {
+            check_not_released(state)?;
+            let is_unfinished =
+                |owner: &Owner| !self.context.is_server() && state.cluster.retired.contains(owner);
+            let owner = match name.parse().ok().map(Owner::Rule).filter(is_unfinished) {
+                Some(owner) => owner,
+                None => find_rule(state, name)?.owner(),
+            };
+            edit::retire(state, &owner, self.context.now());
+            named.push(owner);
             Ok(())
         };
-        self.edit(caller, cluster, Subject::Rule(name), change).await.map(drop)
+        self.changes.make(caller, cluster, EditOptions::default(), change).await.map(drop)
     }
 }

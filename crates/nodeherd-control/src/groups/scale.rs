@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use nodeherd_core::model::access::Caller;
-use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::cluster::{ClusterState, Group};
 use nodeherd_core::model::name::DEFAULT_WORKER;
-use nodeherd_core::model::problem::Problem;
 use nodeherd_core::orders;
 
-use super::{Groups, Subject};
+use super::Groups;
+use crate::changes::Edit;
 use crate::{Error, find_group};
 
 impl Groups {
@@ -25,10 +25,10 @@ impl Groups {
         crate::auth::require_writer(caller)?;
         let stored = self.context.cluster(caller, cluster).await?;
         let remove = &self.providers.to_remove(&stored, &*find_group(&stored, id)?, size, remove).await?;
-        let change = |state: &mut ClusterState, _: &mut Vec<Problem>| {
-            Ok(orders::resize(state, &*find_group(state, id)?, size, remove, self.context.now())?)
+        let change = |edit: &mut Edit, group: &Group| {
+            Ok(orders::resize(&mut edit.state, group, size, remove, self.context.now())?)
         };
-        Ok(self.edit(caller, cluster, Subject::Group(id), change).await?.0)
+        Ok(self.edit_group(caller, cluster, id, change).await?.state)
     }
 
     /// Has some of a group's machines replaced within its budget, or with none named all of them.
@@ -39,9 +39,7 @@ impl Groups {
         group: &str,
         machines: &[String],
     ) -> Result<Arc<ClusterState>, Error> {
-        let change = |state: &mut ClusterState, _: &mut Vec<Problem>| {
-            Ok(orders::replace(state, &*find_group(state, group)?, machines)?)
-        };
-        Ok(self.edit(caller, cluster, Subject::Group(group), change).await?.0)
+        let change = |edit: &mut Edit, group: &Group| Ok(orders::replace(&mut edit.state, group, machines)?);
+        Ok(self.edit_group(caller, cluster, group, change).await?.state)
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use http::Method;
+use nodeherd_core::change::{Admitted, Permit, admit};
+use nodeherd_core::history::fleet_changes;
 use nodeherd_core::hosts::instance::Entry;
 use nodeherd_core::hosts::{Fleet, is_marked};
-use nodeherd_core::model::access::Caller;
+use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::ClusterState;
-use nodeherd_core::model::spec::GroupSpec;
 use nodeherd_drivers::lxd::Path;
 use nodeherd_store::{Instances, Write};
 
@@ -43,9 +44,17 @@ pub(crate) struct Edit<'a> {
     before: Arc<Fleet>,
     pub after: Fleet,
     hosts: &'a Hosts,
+    consent: Consent,
+    /// With none, only a change that can move no machine gets through for a caller who can be asked.
+    permit: Option<Permit>,
 }
 
 impl Edit<'_> {
+    /// The same edit, which has been judged and admitted.
+    pub fn permitted(self, permit: Permit) -> Self {
+        Self { permit: Some(permit), ..self }
+    }
+
     pub async fn commit(self) -> Result<Arc<Fleet>, Error> {
         self.commit_with(&[]).await
     }
@@ -54,7 +63,13 @@ impl Edit<'_> {
     pub async fn commit_with(mut self, instances: &[Entry]) -> Result<Arc<Fleet>, Error> {
         self.hosts.gitops.guard_fleet(&self.before, &self.after)?;
         self.after.check()?;
-        let after = self.write.save_fleet(&self.before, self.after).await?;
+        if self.consent == Consent::DryRun {
+            return Err(Error::dry_run(
+                [self.write.changes(), &fleet_changes(&self.before, &self.after)].concat(),
+            ));
+        }
+        let permit = self.permit.map_or_else(|| admit(Vec::new(), None, &self.consent), Ok)?;
+        let after = self.write.save_fleet(permit.cover_hosts(self.before, self.after)?).await?;
         for entry in instances {
             self.write.put_instance(entry).await?;
         }
@@ -71,27 +86,9 @@ impl Edit<'_> {
     /// Has the node groups that target a host or host group follow it to its new name.
     async fn retarget(&mut self, old: &str, new: &str) -> Result<(), Error> {
         for before in self.write.clusters().await? {
-            let mut after = ClusterState::clone(&before);
-            let is_stale = |spec: &GroupSpec| spec.target.as_deref() == Some(old);
-            for group in after
-                .groups
-                .values_mut()
-                .filter(|group| is_stale(&group.spec) || group.last_valid.as_deref().is_some_and(is_stale))
-            {
-                let group = Arc::make_mut(group);
-                for spec in group
-                    .last_valid
-                    .as_deref_mut()
-                    .into_iter()
-                    .chain([&mut group.spec])
-                    .filter(|spec| is_stale(spec))
-                {
-                    spec.target = Some(new.into());
-                }
-            }
-            if after.groups != before.groups {
-                self.hosts.gitops.guard_files(&before, &mut after)?;
-                self.write.save(Some(&before), after).await?;
+            if let Some(renamed) = Admitted::renamed_target(before.clone(), old, new) {
+                self.hosts.gitops.guard_files(&before, &mut renamed.after().clone())?;
+                self.write.save(renamed).await?;
             }
         }
         Ok(())
@@ -103,10 +100,17 @@ impl Hosts {
         require_admin(caller, "only an admin changes hosts, host groups and projects")?;
         let mut write = self.context.store.begin().await?;
         let before = write.fleet().await?;
-        Ok(Edit { write, after: Fleet::clone(&before), before, hosts: self })
+        Ok(Edit {
+            write,
+            after: Fleet::clone(&before),
+            before,
+            hosts: self,
+            consent: caller.consent.clone(),
+            permit: None,
+        })
     }
 
-    /// Changes the fleet with no other write in between, if the result is sound.
+    /// Changes the fleet with no other write in between, if the result is sound. It is for what can move no machine.
     pub async fn edit_fleet(
         &self,
         caller: &Caller,

@@ -2,7 +2,7 @@
 
 use nodeherd_core::hosts::instance::{Address, Entry};
 use nodeherd_core::hosts::{Endpoint, Host, TRUST_TOKEN_COMMANDS};
-use nodeherd_core::model::access::Caller;
+use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::problem::Kind;
 use nodeherd_drivers::lxd::{self, TrustToken};
 
@@ -54,6 +54,18 @@ impl Hosts {
     pub async fn add_host(&self, caller: &Caller, enrolment: Enrolment) -> Result<Enrolled, Error> {
         require_admin(caller, "only an admin enrols hosts")?;
         let fleet = self.context.store.fleet().await?;
+        // A token works once, so a dry run cannot try it.
+        if caller.consent == Consent::DryRun {
+            let is_known = fleet.hosts.values().any(|host| enrolment.is_about(host));
+            if !is_known {
+                fleet.check_host_name(&enrolment.name)?;
+            }
+            let what = if is_known { "trusted again" } else { "created" };
+            return Err(Error::dry_run(vec![format!(
+                "host {}: {what}, if it takes the token",
+                enrolment.name
+            )]));
+        }
         if let Some(host) = fleet.hosts.values().find(|host| enrolment.is_about(host))
             && let Some(token) = &enrolment.token
             && let Some(enrolled) = self.renew_trust(caller, host, token).await?

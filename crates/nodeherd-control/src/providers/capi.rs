@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use nodeherd_core::capi::{CapiError, Listings, Plan, machines_to_remove};
 use nodeherd_core::input::Proposal;
-use nodeherd_core::machine::{Forecast, MachineFate};
+use nodeherd_core::machine::Forecast;
 use nodeherd_core::model::capi::ManagementNamespace;
 use nodeherd_core::model::cluster::{ClusterState, Group};
-use nodeherd_core::model::name::Name;
-use nodeherd_core::model::problem::Kind;
+use nodeherd_core::model::name::{Name, Owner};
+use nodeherd_core::model::problem::{Kind, Problem};
 use nodeherd_core::model::status::PoolStatus;
-use nodeherd_core::model::text::count;
 use nodeherd_drivers::kubernetes::{self, Cluster};
 
 use super::Providers;
@@ -73,12 +72,13 @@ impl Providers {
         join_all(each).await.into_iter().collect()
     }
 
-    /// What a proposal does to machines, and the losses among that which are not due already. It fails
+    /// What a proposal does to machines, and the losses among that which no server has under way already. It fails
     /// where that cannot be told, or cannot be done.
     pub(crate) async fn capi_forecast(
         &self,
         proposal: &mut Proposal,
-        prune: bool,
+        prunes: Option<&(dyn Fn(&Owner) -> bool + Sync)>,
+        is_kept_in_force: bool,
     ) -> Result<(Vec<Forecast>, Vec<Forecast>), Error> {
         if proposal.after.cluster.uid.is_empty() && !proposal.after.capi_places().is_empty() {
             let message = "its objects are marked with its UID; grant the kubeconfig's user get on the namespace kube-system";
@@ -87,54 +87,26 @@ impl Providers {
         let listings = self.capi_listings(&proposal.after).await;
         let now = self.context.now();
         let mut plan = Plan::new(&proposal.after, &listings, now);
-        if prune {
-            proposal.prune_groups(
-                plan.groups.into_iter().filter(|(_, group)| group.is_orphan).map(|(name, _)| name),
-                now,
-            );
+        if let Some(prunes) = prunes {
+            let orphans = plan
+                .groups
+                .into_iter()
+                .filter(|(_, group)| group.is_orphan)
+                .map(|(name, _)| Owner::Group(name));
+            proposal.prune(orphans.filter(prunes), now);
             plan = Plan::new(&proposal.after, &listings, now);
+        }
+        if !is_kept_in_force {
+            plan = plan.limited_to(&proposal.named());
         }
         if let Some((group, why)) =
             plan.groups.iter().find_map(|(name, group)| Some((name, group.refusal.as_ref()?)))
         {
-            return Err(Error::refused(Kind::Invalid, format!("group {group}: {why}")));
+            return Err(Problem::new(Kind::Invalid, why).about(&Owner::Group(group.clone())).into());
         }
-        let losses =
-            plan.losses(proposal.before.as_deref().map(|state| Plan::new(state, &listings, now)).as_ref());
+        let running = proposal.before.as_deref().filter(|_| is_kept_in_force);
+        let losses = plan.losses(running.map(|state| Plan::new(state, &listings, now)).as_ref());
         Ok((plan.groups.into_values().flat_map(|group| group.forecast).collect(), losses))
-    }
-
-    /// The machines that `after` deletes or replaces, and `before` does not.
-    pub(crate) async fn capi_losses(
-        &self,
-        before: Option<&ClusterState>,
-        after: &ClusterState,
-    ) -> Result<Vec<Forecast>, Error> {
-        let listings = self.capi_listings(after).await;
-        let now = self.context.now();
-        if let Some(failure) = listings.values().find_map(|listing| listing.as_ref().err()) {
-            return Err(Error::Unavailable(failure.message.clone()));
-        }
-        Ok(Plan::new(after, &listings, now)
-            .losses(before.map(|state| Plan::new(state, &listings, now)).as_ref()))
-    }
-
-    /// Refuses a one-shot edit if this store, which is behind the management cluster, would delete machines.
-    pub(crate) async fn check_capi_is_current(&self, state: &ClusterState) -> Result<(), Error> {
-        let plan = Plan::new(state, &self.capi_listings(state).await, self.context.now());
-        let mut behind =
-            plan.groups.values().filter(|group| group.is_from_elsewhere).flat_map(|group| &group.forecast);
-        let Some(loss) =
-            behind.find(|forecast| matches!(forecast.fate, MachineFate::Replace | MachineFate::Delete))
-        else {
-            return Ok(());
-        };
-        let message = format!(
-            "group {} has been changed from elsewhere, and this would delete {}; first `nodeherd apply` your current files",
-            loss.group,
-            count(loss.count, "machine")
-        );
-        Err(Error::refused(Kind::Invalid, message))
     }
 
     /// How this driver's groups stand, where no loop says so.

@@ -1,6 +1,7 @@
 //! Looking at the machines that groups make. Only the cluster's loop changes them.
 
 mod capi;
+mod images;
 mod lxd;
 mod openstack;
 mod provider;
@@ -14,14 +15,14 @@ use jiff::Timestamp;
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::hosts::placement::Load;
 use nodeherd_core::machine::{
-    Forecast, MachineFate, MachineListings, MachineReport, PlannerInput, StepHistory, adopt_machines,
-    ownership_conflict,
+    Forecast, MachineListings, MachineReport, PlannerInput, StepHistory, adopt_machines, ownership_conflict,
 };
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::machine::ProviderScope;
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::node::Node;
 use nodeherd_core::model::problem::Kind;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::PoolStatus;
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_core::registration::is_made;
@@ -41,12 +42,13 @@ pub(crate) fn forecast(
     listings: &MachineListings,
     nodes: &[Node],
     fleet: &Fleet,
+    scope: &WriteScope,
     now: Timestamp,
 ) -> Vec<Forecast> {
     if !state.makes_machines() {
         return Vec::new();
     }
-    PlannerInput::new(listings, nodes, fleet, &StepHistory::default(), now).forecast(state)
+    PlannerInput::new(listings, nodes, fleet, &StepHistory::default(), now).limited_to(scope).forecast(state)
 }
 
 /// Reads from the hosts, clouds and management clusters where groups have machines.
@@ -96,35 +98,6 @@ impl Providers {
                 .map_or(Ok(()), |refusal| Err(Error::refused(Kind::Invalid, refusal)))?;
         }
         Ok(listings)
-    }
-
-    /// Refuses a one-shot edit that would delete machines for no better reason than that this store
-    /// has not heard of the files that made them.
-    pub(crate) async fn check_store_is_current(
-        &self,
-        state: &ClusterState,
-        nodes: &[Node],
-    ) -> Result<(), Error> {
-        let listings = self.list_scopes(state).await;
-        let mut after = state.clone();
-        adopt_machines(&mut after, &listings);
-        let is_behind = |group: &Name| {
-            after
-                .live_machines()
-                .any(|machine| machine.group == *group && !state.machines.contains_key(&machine.name))
-        };
-        let fates =
-            forecast(&after, &listings, nodes, &*self.context.store.fleet().await?, self.context.now());
-        let loss = fates.iter().find(|forecast| {
-            matches!(forecast.fate, MachineFate::Replace | MachineFate::Delete) && is_behind(&forecast.group)
-        });
-        let Some(Forecast { group, count: lost, .. }) = loss else { return Ok(()) };
-        let message = format!(
-            "group {group} has machines that were made from elsewhere, and this would delete {}; \
-             first `nodeherd apply` your current files",
-            count(*lost, "machine")
-        );
-        Err(Error::refused(Kind::Invalid, message))
     }
 
     /// How each group's machines stand, where no loop says so.

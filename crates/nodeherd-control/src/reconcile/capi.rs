@@ -12,9 +12,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use nodeherd_core::capi::{CapiError, GroupPlan, Plan, RepeatedWrites, capi_groups, unlisted_pool};
+use nodeherd_core::change::Admitted;
 use nodeherd_core::model::capi::CapiRecord;
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::Name;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::PoolStatus;
 use nodeherd_core::retry::Backoff;
 use nodeherd_drivers::kubernetes::Cluster;
@@ -38,6 +40,7 @@ pub(super) struct Capi {
     wake: Arc<Notify>,
     /// The generation of the last pass, and what it found.
     found: watch::Receiver<(u64, Pools)>,
+    scope: WriteScope,
 }
 
 struct Runner {
@@ -45,6 +48,7 @@ struct Runner {
     uuid: String,
     wake: Arc<Notify>,
     found: watch::Sender<(u64, Pools)>,
+    scope: WriteScope,
 }
 
 impl Capi {
@@ -56,13 +60,14 @@ impl Capi {
             uuid: cluster_loop.uuid.clone(),
             wake: wake.clone(),
             found: sender,
+            scope: cluster_loop.signals.scope(),
         };
         let task = async move {
             let (Ok(Err(fault)) | Err(fault)) = guarded(deadline, runner.run()).await;
             fault
         };
         background.spawn(task.in_current_span());
-        Self { wake, found }
+        Self { wake, found, scope: cluster_loop.signals.scope() }
     }
 
     /// Has the task look at a new generation.
@@ -81,7 +86,10 @@ impl Capi {
         let mut pools = pools.clone();
         if *generation < state.cluster.generation {
             pools.extend(
-                capi_groups(state).into_iter().map(|name| (name.clone(), unlisted_pool(state, name))),
+                capi_groups(state)
+                    .into_iter()
+                    .filter(|name| self.scope.includes_group(name))
+                    .map(|name| (name.clone(), unlisted_pool(state, name))),
             );
         }
         pools
@@ -132,7 +140,7 @@ impl Runner {
         } else {
             self.store(state.cluster.generation, &plan.record).await?
         };
-        Ok(is_current.then_some(plan))
+        Ok(is_current.then(|| plan.limited_to(&self.scope)))
     }
 
     async fn store(&self, generation: u64, record: &CapiRecord) -> Result<bool, Fault> {
@@ -142,7 +150,7 @@ impl Runner {
         if is_current {
             let mut after = ClusterState::clone(&before);
             after.cluster.capi = record.clone();
-            write.save(Some(&before), after).await?;
+            write.save(Admitted::bookkeeping(Some(before), after)?).await?;
         }
         write.commit().await?;
         Ok(is_current)

@@ -30,9 +30,18 @@ pub(super) struct LeaseObservation {
     pub offered_at: Option<Instant>,
 }
 
+/// A Lease that has just become ours.
+pub(super) struct Acquired {
+    pub deadline: Deadline,
+    /// Whether that took waiting for someone.
+    pub has_waited: bool,
+    /// How often it has changed hands, this time included.
+    pub transitions: u32,
+}
+
 impl Loop {
-    /// Waits until the Lease is ours. Also says whether that took waiting for someone.
-    pub(super) async fn acquire(&self, client: &Cluster) -> Result<(Deadline, bool), Fault> {
+    /// Waits until the Lease is ours.
+    pub(super) async fn acquire(&self, client: &Cluster) -> Result<Acquired, Fault> {
         let lease_identity = &self.services.context.lease_identity;
         let first = self.state().await?;
         let mut waited = false;
@@ -57,7 +66,18 @@ impl Loop {
                     }
                     let sent = Instant::now();
                     match client.write_lease(&read, lease).await {
-                        Ok(_) if matches!(step, LeaseStep::Hold(_)) => return Ok((self.hold(sent), waited)),
+                        Ok(written) if matches!(step, LeaseStep::Hold(_)) => {
+                            // Our own turn is nobody else's.
+                            if let Some(mandate) = lock(&self.signals.mandate).as_mut() {
+                                mandate.lease_transitions +=
+                                    written.transitions.saturating_sub(read.transitions);
+                            }
+                            return Ok(Acquired {
+                                deadline: self.hold(sent),
+                                has_waited: waited,
+                                transitions: written.transitions,
+                            });
+                        }
                         Err(error) if error.code() != Some(409) => return Err(error.into()),
                         _ => {}
                     }

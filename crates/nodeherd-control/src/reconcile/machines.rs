@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nodeherd_core::change::Admitted;
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::hosts::placement::Load;
 use nodeherd_core::machine::{
@@ -193,7 +194,11 @@ impl<'a> Machines<'a> {
                 &self.step_history,
                 self.cluster_loop.now(),
             );
-            let pass = world.plan(&mut after, load, &uuid::Uuid::new_v4().to_string());
+            let pass = world.limited_to(tracker.desired().scope()).plan(
+                &mut after,
+                load,
+                &uuid::Uuid::new_v4().to_string(),
+            );
             (after, pass)
         };
         let (after, pass) = plan(&state, &*store.fleet().await?, Load::new());
@@ -213,7 +218,7 @@ impl<'a> Machines<'a> {
                 write.put_instance(&entry).await?;
             }
         }
-        let after = write.save(Some(&before), after).await?;
+        let after = write.save(Admitted::bookkeeping(Some(before), after)?).await?;
         write.commit().await?;
         Ok((after, pass))
     }

@@ -11,6 +11,7 @@ mod fault;
 mod guard;
 mod lease;
 mod machines;
+mod record;
 mod session;
 mod standby;
 mod step_runner;
@@ -21,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use nodeherd_core::change::{Admitted, Mandate, Stop};
 use nodeherd_core::lease::{SessionEnd, VALID};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::status::{ClusterStatus, Outage};
@@ -66,16 +68,38 @@ pub(crate) struct Reconcilers {
 }
 
 impl Reconcilers {
-    /// Has a cluster's loop look at the store again, starting it if need be.
-    pub(crate) fn wake(self: &Arc<Self>, state: &ClusterState, take_over: bool) {
-        let signals = self.ensure_loop(state, take_over);
+    /// Has a cluster's loop look at the store again, starting it if need be. With no server, no loop runs but for a
+    /// `mandate`.
+    pub(crate) fn carry_out(
+        self: &Arc<Self>,
+        state: &ClusterState,
+        take_over: bool,
+        mandate: Option<Mandate>,
+    ) {
+        if mandate.is_none() && !self.context.is_server() {
+            return;
+        }
+        let signals = self.ensure_loop(state, take_over, mandate.clone());
+        if mandate.as_ref().map(|mandate| mandate.state.cluster.generation) > signals.mandate_generation() {
+            *lock(&signals.mandate) = mandate;
+            signals.had_turn.store(false, Ordering::Relaxed);
+        }
         signals.take_over.fetch_or(take_over, Ordering::Relaxed);
         signals.wake.notify_one();
     }
 
-    fn ensure_loop(self: &Arc<Self>, state: &ClusterState, take_over: bool) -> Arc<Signals> {
+    fn ensure_loop(
+        self: &Arc<Self>,
+        state: &ClusterState,
+        take_over: bool,
+        mandate: Option<Mandate>,
+    ) -> Arc<Signals> {
         self.loops.ensure(&state.cluster.uuid, || {
-            let signals = Arc::new(Signals { take_over: take_over.into(), ..Signals::default() });
+            let signals = Arc::new(Signals {
+                take_over: take_over.into(),
+                mandate: mandate.into(),
+                ..Signals::default()
+            });
             let uuid = state.cluster.uuid.clone();
             let stop = self.context.stop.child_token();
             let own = Loop {
@@ -97,7 +121,7 @@ impl Reconcilers {
         while self.context.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
             let Ok(clusters) = self.context.store.clusters().await else { continue };
             for state in &clusters {
-                self.ensure_loop(state, false);
+                self.ensure_loop(state, false, None);
             }
             self.admission.keep_only(|uuid| clusters.iter().any(|state| state.cluster.uuid == uuid));
         }
@@ -137,6 +161,8 @@ impl Loop {
             };
             let fault = self.stop.run_until_cancelled(spell).await;
             let had_lease = lock(&self.signals.deadline).take().is_some();
+            self.signals.has_reported.store(false, Ordering::Relaxed);
+            let stopped_mandate = self.signals.mandate_generation();
             let Some(fault) = fault.filter(|fault| !matches!(fault, Fault::Removed)) else { break };
             let has_stood_by = std::mem::take(&mut lock(&self.observed_lease).has_stood_by);
             if reached || has_stood_by || matches!(fault, Fault::HandedOver) {
@@ -165,6 +191,16 @@ impl Loop {
             if matches!(fault, Fault::TakenOver(_)) {
                 self.release(held.take()).await;
                 self.stop.run_until_cancelled(self.stand_aside(&fault)).await;
+            }
+            if matches!(fault, Fault::Stopped(_)) {
+                // Only a new plan can start it again.
+                while self.signals.mandate_generation() == stopped_mandate {
+                    if self.stop.run_until_cancelled(self.signals.wake.notified()).await.is_none() {
+                        return;
+                    }
+                }
+                reported = None;
+                continue;
             }
             self.stop
                 .run_until_cancelled(tokio::time::timeout(
@@ -196,10 +232,30 @@ impl Loop {
         self.services.context.store.cluster(&self.uuid).await?.ok_or(Fault::Removed)
     }
 
-    /// Stores what `status` makes of the cluster's state, for as long as the Lease holds. A process that
-    /// wakes from a freeze knows only how things stood before it.
-    async fn report(&self, status: impl FnOnce(&ClusterState) -> ClusterStatus) -> Result<(), Fault> {
-        self.store_status(|state| self.signals.holds().then(|| status(state)).ok_or(Fault::LeaseLost)).await
+    /// Stores a status, for as long as the Lease holds. A process that wakes from a freeze knows only how things
+    /// stood before it.
+    async fn report(&self, status: &ClusterStatus) -> Result<(), Fault> {
+        self.store_status(|_| self.signals.holds().then(|| status.clone()).ok_or(Fault::LeaseLost)).await?;
+        if !self.services.context.is_server() {
+            *lock(&self.signals.own_status) = Arc::new(status.clone());
+        }
+        self.signals.has_reported.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Says why the loop does not watch the Nodes. A command with no server tells only itself, since another may
+    /// hold the Lease and report to the same store.
+    async fn report_idle(
+        &self,
+        status: impl FnOnce(&ClusterStatus, u64) -> ClusterStatus,
+    ) -> Result<(), Fault> {
+        if self.services.context.is_server() {
+            return self.store_status(|state| Ok(status(&state.status, state.cluster.generation))).await;
+        }
+        let generation = self.state().await?.cluster.generation;
+        let mut own = lock(&self.signals.own_status);
+        *own = Arc::new(status(&own, generation));
+        Ok(())
     }
 
     /// Stores a status, unless that changes nothing.
@@ -210,18 +266,18 @@ impl Loop {
         let mut write = self.services.context.store.begin().await?;
         let before = write.cluster(&self.uuid).await?.ok_or(Fault::Removed)?;
         let mut after = ClusterState::clone(&before);
-        record_status(&mut after, status(&before)?, self.now());
+        record_status(&mut after, status(&before)?, &self.signals.scope(), self.now());
         if (&after.status, &after.cluster) != (&before.status, &before.cluster) {
-            write.save(Some(&before), after).await?;
+            write.save(Admitted::bookkeeping(Some(before), after)?).await?;
         }
         Ok(write.commit().await?)
     }
 
     /// What keeps one replica from a cluster is no outage while another serves it, or is about to.
     async fn report_outage(&self, fault: &Fault, was_holder: bool) {
-        let status = |state: &ClusterState| {
-            let outage = Outage { generation: state.cluster.generation, message: fault.to_string() };
-            Ok(state.status.during(outage))
+        let needs_new_plan = matches!(fault, Fault::Stopped(Stop::Outdated(_)));
+        let status = |last: &ClusterStatus, generation| {
+            last.during(Outage { generation, message: fault.to_string(), needs_new_plan })
         };
         let report = async {
             self.services.connections.drop_client(&self.state().await?.kubeconfig);
@@ -231,7 +287,7 @@ impl Loop {
             if roster.a_peer_holds(&self.uuid) || (!is_ours_to_tell && roster.a_peer_can_serve(&self.uuid)) {
                 return Ok(());
             }
-            self.store_status(status).await
+            self.report_idle(status).await
         };
         if let Err(error) = report.await {
             tracing::debug!("cannot store the outage: {error}");

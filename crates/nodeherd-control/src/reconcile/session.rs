@@ -1,14 +1,17 @@
 //! One unbroken spell of holding the Lease: feeds the tracker, and does what it says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use nodeherd_core::change::Mandate;
+use nodeherd_core::lease::RENEW;
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::name::Name;
 use nodeherd_core::model::node::Node;
-use nodeherd_core::model::status::ClusterStatus;
+use nodeherd_core::model::status::{ClusterStatus, NextBatch};
 use nodeherd_core::plan::Desired;
 use nodeherd_core::tracker::{EventReason, PodCheckResult, Tracker, Work, WriteOutcome};
 use nodeherd_drivers::kubernetes::{Cluster, Event, Watch};
@@ -19,14 +22,16 @@ use tracing::Instrument;
 
 use super::capi::Capi;
 use super::fault::Fault;
+use super::lease::{self, Acquired};
 use super::machines::Machines;
 use super::write::{Done, Writer};
-use super::{Loop, POLL, admission, lease};
+use super::{Loop, POLL, admission};
 use crate::connections::Purpose;
 use crate::lock;
 use crate::loops::WatchedNodes;
 use crate::metrics::{Driver, LoopGauges};
 use crate::providers::merge_pools;
+use crate::record::Synced;
 
 /// Writes in flight. More gain nothing from an API server, and crowd out its other clients.
 const IN_FLIGHT: usize = 16;
@@ -46,6 +51,10 @@ struct Session<'a> {
     gauges: LoopGauges<'a>,
     state: Arc<ClusterState>,
     tracker: Tracker,
+    /// With no server: what may be written.
+    mandate: Option<Mandate>,
+    /// The last pass over the cluster's record: when it was, the generation, and the intervals that it left there.
+    synced: (Instant, u64, BTreeMap<Name, NextBatch>),
     /// Plans that want the Nodes.
     node_requests: mpsc::Receiver<oneshot::Sender<Vec<Node>>>,
     /// By Node, the revision label that the store was asked for in vain.
@@ -76,6 +85,25 @@ impl Loop {
         Err(fault)
     }
 
+    /// Plans the Nodes, with the pauses and intervals that the cluster remembers.
+    async fn start_tracking(
+        &self,
+        client: &Cluster,
+        nodes: Vec<Node>,
+        transitions: u32,
+    ) -> Result<(Tracker, Option<Mandate>, Synced), Fault> {
+        let synced = self.sync_record(client, None).await?;
+        let state = &synced.state;
+        let mut desired = Desired::new(state).limited_to(&self.signals.scope());
+        self.services.connections.load_launch_keys(state, &mut desired, nodes.iter()).await?;
+        let mut tracker = Tracker::new(desired, nodes, self.now());
+        // The store has them from a release that kept no record.
+        tracker.resume(&state.status.next_batches);
+        tracker.resume(&synced.record.next_batches);
+        let mandate = self.take_up_mandate(&mut tracker, state, transitions)?;
+        Ok((tracker, mandate, synced))
+    }
+
     async fn hold_and_run(
         &self,
         held: &mut Option<Cluster>,
@@ -95,16 +123,20 @@ impl Loop {
             client.install_webhook(&webhook, &self.uuid).await.ok();
         }
         *held = Some(client.clone());
-        let (deadline, waited) = self.acquire(&client).await.inspect_err(|fault| {
-            held.take_if(|_| !matches!(fault, Fault::TakenOver(_)));
-        })?;
+        let Acquired { deadline, has_waited, transitions } =
+            self.acquire(&client).await.inspect_err(|fault| {
+                held.take_if(|_| !matches!(fault, Fault::TakenOver(_)));
+            })?;
         let mut background = JoinSet::new();
         background.spawn(lease::keep(
             client.clone(),
             services.context.lease_identity.clone(),
             deadline.clone(),
         ));
-        if waited {
+        let has_lease_moved = lock(&self.signals.mandate)
+            .as_ref()
+            .is_some_and(|mandate| mandate.lease_transitions != transitions);
+        if has_waited || has_lease_moved {
             services.connections.discard_listing(&first);
         }
         let (_, listing) = services.connections.list(&first, &client).await?;
@@ -120,15 +152,12 @@ impl Loop {
             );
         }
 
-        let state = self.state().await?;
+        let (tracker, mandate, Synced { state, record, .. }) =
+            self.start_tracking(&client, listing.nodes, transitions).await?;
         if state.kubeconfig != first.kubeconfig {
             return Err(Fault::Reconfigured);
         }
-        let mut desired = Desired::new(&state);
-        services.connections.load_launch_keys(&state, &mut desired, listing.nodes.iter()).await?;
-        let mut tracker = Tracker::new(desired, listing.nodes, self.now());
         let now = Instant::now();
-        tracker.resume(&state.status);
         let (requests, node_requests) = mpsc::channel(NODE_REQUESTS);
         if services.context.is_server() {
             *lock(&self.signals.watched) =
@@ -141,6 +170,8 @@ impl Loop {
             capi: Capi::start(self, deadline.clone(), &mut background),
             writer: Writer::new(client.clone(), deadline, services.context.clock.clone()),
             gauges: services.context.metrics.of_loop(&state),
+            synced: (now, state.cluster.generation, record.next_batches),
+            mandate,
             state,
             tracker,
             unknown_revisions: HashMap::new(),
@@ -151,7 +182,7 @@ impl Loop {
             reloaded_at: now,
             reload_at: now + POLL,
         };
-        let ended = session.run(events, background).await;
+        let ended = Box::pin(session.run(events, background)).await;
         *reached = now.elapsed() > POLL;
         ended
     }
@@ -175,6 +206,9 @@ impl Session<'_> {
         self.tend_machines().await?;
         loop {
             self.start_work();
+            if let (Some(mandate), Some(unshown)) = (&self.mandate, self.tracker.unshown()) {
+                mandate.check(&self.state, 0, false, Some(unshown))?;
+            }
             let generation = self.state.cluster.generation;
             let is_awaited = self
                 .reported
@@ -204,8 +238,12 @@ impl Session<'_> {
                 }
                 true = self.capi.changed() => self.report_soon(),
                 () = self.cluster_loop.signals.wake.notified() => self.reload_at = self.reloaded_at + RELOAD_GAP,
-                () = sleep_until(self.reload_at) => self.reload().await?,
+                () = sleep_until(self.reload_at) => self.reload(false).await?,
                 () = sleep(tick_in.unwrap_or(POLL)), if tick_in.is_some() => {
+                    // No batch starts before the cluster has been asked whether someone has paused its group.
+                    if !self.synced.2.is_empty() {
+                        self.reload(true).await?;
+                    }
                     self.tracker.tick(self.cluster_loop.now());
                     self.report_soon();
                 }
@@ -231,7 +269,7 @@ impl Session<'_> {
         while let Some(event) = self.tracker.next_event() {
             // A Node that is out of step is logged as it is reported.
             if event.reason != EventReason::OutOfStep {
-                tracing::warn!(node = %event.node, "{}", event.message);
+                tracing::warn!(node = %event.name, "{}", event.message);
             }
             self.tasks.spawn(self.writer.clone().tell(event));
         }
@@ -321,13 +359,46 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn reload(&mut self) -> Result<(), Fault> {
+    /// Goes over the cluster's record, and returns the state that this leaves. None if that failed for a cause that
+    /// may pass: the Lease's own renewals decide when the cluster is out of reach.
+    async fn sync_record(&mut self) -> Result<Option<Arc<ClusterState>>, Fault> {
+        let next_batches = self.tracker.next_batches();
+        match self.writer.guarded(|client| self.cluster_loop.sync_record(client, Some(&next_batches))).await?
+        {
+            Ok(Synced { state, record, .. }) => {
+                self.synced = (Instant::now(), state.cluster.generation, record.next_batches);
+                Ok(Some(state))
+            }
+            Err(Fault::Cluster(error)) if error.is_transient() => Ok(None),
+            // On a full disk what is declared can still be read, so the Nodes can still be kept.
+            Err(Fault::Store(_)) if self.cluster_loop.services.context.is_server() => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    async fn reload(&mut self, must_sync: bool) -> Result<(), Fault> {
         self.reload_at = Instant::now() + POLL;
         // The Lease is ours, so a take-over has nothing to do now, and must not lie in wait for a successor.
         self.cluster_loop.signals.take_over.store(false, Ordering::Relaxed);
-        let state = self.cluster_loop.state().await?;
+        let mut state = self.cluster_loop.state().await?;
         if state.kubeconfig != self.state.kubeconfig {
             return Err(Fault::Reconfigured);
+        }
+        let is_busy = self.reported.as_ref().is_none_or(|status| {
+            status.all.pending > 0 || status.pools.values().any(|pool| pool.pending > 0)
+        });
+        let is_news =
+            state.cluster.generation != self.synced.1 || state.cluster.holds != self.state.cluster.holds;
+        if must_sync || is_news || is_busy || self.synced.0.elapsed() >= RENEW {
+            match self.sync_record().await? {
+                Some(synced) => state = synced,
+                // A change may be for a group that is paused, and is green only once the cluster has answered.
+                None if is_news => return Ok(()),
+                None => {}
+            }
+        }
+        if let Some(mandate) = &self.mandate {
+            mandate.check(&state, 0, false, None)?;
         }
         if state.cluster.generation != self.state.cluster.generation {
             let mut desired = self.tracker.desired().updated(&state);
@@ -342,7 +413,7 @@ impl Session<'_> {
             self.tend_machines().await?;
             self.reloaded_at = Instant::now();
             self.report_soon();
-        } else if self.reported.as_ref() != Some(&state.status) {
+        } else if self.mandate.is_none() && self.reported.as_ref() != Some(&state.status) {
             // Another process has written the status, while it waited for this Lease.
             self.reported = None;
             self.report_soon();
@@ -359,7 +430,16 @@ impl Session<'_> {
         if self.reported.as_ref() == Some(&status) {
             return Ok(());
         }
-        match self.cluster_loop.report(|_| status.clone()).await {
+        // First, since a command ends with this report, and the next process must find the interval.
+        let times = |batches: &BTreeMap<Name, NextBatch>| {
+            batches.iter().map(|(group, next)| (group.clone(), next.at)).collect::<Vec<_>>()
+        };
+        if times(&status.next_batches) != times(&self.synced.2) && self.sync_record().await?.is_none() {
+            self.unreported_at = Some(Instant::now());
+            self.report_soon();
+            return Ok(());
+        }
+        match self.cluster_loop.report(&status).await {
             // On a full disk what is declared can still be read, so the Nodes can still be kept.
             Err(fault @ Fault::Store(_)) if self.cluster_loop.services.context.is_server() => {
                 if self.unreported_at.replace(Instant::now()).is_none() {

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use nodeherd_core::lease::{DURATION, Lease, VALID};
-use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::status::ClusterStatus;
 use nodeherd_core::status::is_at_rest;
 
@@ -82,10 +81,8 @@ impl Loop {
             DURATION.as_secs()
         );
         tracing::info!("{waiting}");
-        let status = |state: &ClusterState| {
-            Ok(ClusterStatus { waiting: Some(waiting), error: None, ..ClusterStatus::clone(&state.status) })
-        };
-        self.store_status(status).await
+        self.report_idle(|last, _| ClusterStatus { waiting: Some(waiting), error: None, ..last.clone() })
+            .await
     }
 
     /// Ends when the Lease is better held by another replica.

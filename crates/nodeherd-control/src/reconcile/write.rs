@@ -10,6 +10,7 @@ use nodeherd_drivers::kubernetes::{Cluster, Error};
 
 use super::evict::evict;
 use super::fault::Fault;
+use super::guard::guarded;
 use crate::Clock;
 use crate::loops::Deadline;
 
@@ -48,11 +49,28 @@ impl Writer {
         Self { client, deadline, clock, is_mute: Arc::default() }
     }
 
+    /// Does other work on the cluster, for as long as the Lease holds.
+    pub async fn guarded<'a, F: Future>(
+        &'a self,
+        work: impl FnOnce(&'a Cluster) -> F,
+    ) -> Result<F::Output, Fault> {
+        guarded(self.deadline.clone(), work(&self.client)).await
+    }
+
     fn check_lease(&self) -> Result<(), Fault> {
         if self.deadline.holds() { Ok(()) } else { Err(Fault::LeaseLost) }
     }
 
-    pub async fn write(self, job: Box<NodeWrite>) -> Result<Done, Fault> {
+    pub async fn write(self, mut job: Box<NodeWrite>) -> Result<Done, Fault> {
+        // Only now does the Node tell who changed it. After this write, the field is listed as ours.
+        if let Some(key) = job
+            .repaired_key()
+            .filter(|_| job.event.is_some() && !self.is_mute.load(Ordering::Relaxed))
+            .cloned()
+            && let Ok(Some(manager)) = self.client.manager_of(&job.node.name, Some(&key)).await
+        {
+            job.event = job.event.take().map(|event| event.blaming(&key, &manager));
+        }
         self.check_lease()?;
         let found = |outcome: fn(Node) -> WriteOutcome| {
             move |node: Option<Node>| node.map_or(WriteOutcome::Gone, outcome)
@@ -104,7 +122,7 @@ impl Writer {
         }
         if let Err(error) = self.client.tell(event).await {
             self.is_mute.fetch_or(error.code() == Some(403), Ordering::Relaxed);
-            tracing::debug!(node = %event.node, "cannot write an Event: {error}");
+            tracing::debug!(node = %event.name, "cannot write an Event: {error}");
         }
     }
 

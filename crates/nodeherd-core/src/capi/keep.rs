@@ -167,9 +167,7 @@ impl<'a> Planner<'a> {
                 status,
             );
         };
-        let is_from_elsewhere =
-            deployment.is_some_and(|object| object.annotation(WRITER) != Some(&self.state.cluster.uuid));
-        let plan = GroupPlan { status, forecast, is_from_elsewhere, ..GroupPlan::default() };
+        let plan = GroupPlan { status, forecast, ..GroupPlan::default() };
         match status::hold(Some(cluster)) {
             Some(why) => GroupPlan { status: refused(why, plan.status).status, ..plan },
             None => GroupPlan { writes, ..plan },

@@ -11,6 +11,7 @@ use crate::machine::{Forecast, MachineFate};
 use crate::model::capi::{CapiRecord, ManagementNamespace};
 use crate::model::cluster::{ClusterState, Lifecycle};
 use crate::model::name::{Name, Owner};
+use crate::model::scope::WriteScope;
 use crate::model::spec::GroupSpec;
 use crate::model::status::PoolStatus;
 use crate::model::text::count;
@@ -28,8 +29,6 @@ pub struct GroupPlan {
     pub refusal: Option<String>,
     /// Whether it has objects but is not declared here.
     pub is_orphan: bool,
-    /// Whether its deployment was last changed from another store, which may know better.
-    pub is_from_elsewhere: bool,
 }
 
 /// What is to be done for a cluster.
@@ -109,6 +108,13 @@ impl Plan {
             marked.iter().map(|(name, marked)| (name.clone(), planner.group(name, marked))).collect();
         Self { groups, record: planner.record }
     }
+
+    /// Leaves out the groups that are outside `scope`.
+    #[must_use]
+    pub fn limited_to(mut self, scope: &WriteScope) -> Self {
+        self.groups.retain(|name, group| group.is_orphan || scope.includes_group(name));
+        self
+    }
 }
 
 pub(super) fn refused(why: String, status: PoolStatus) -> GroupPlan {
@@ -135,8 +141,12 @@ impl<'a> Planner<'a> {
         match group.life {
             _ if self.record.pruned.contains(name) => DeploymentGoal::Delete,
             Lifecycle::Deleting if is_ours => DeploymentGoal::Delete,
-            Lifecycle::Declared if group.in_force().is_some() => DesiredDeployment::new(state, group)
-                .map_or(DeploymentGoal::Vacate, |wanted| DeploymentGoal::Keep(Box::new(wanted))),
+            Lifecycle::Declared
+                if group.in_force().is_some_and(|spec| !state.has_lost_user_data(name, spec)) =>
+            {
+                DesiredDeployment::new(state, group)
+                    .map_or(DeploymentGoal::Vacate, |wanted| DeploymentGoal::Keep(Box::new(wanted)))
+            }
             _ => DeploymentGoal::Leave,
         }
     }

@@ -8,6 +8,7 @@ use super::{CheckResult, Finding, Unanswered};
 use crate::hosts::TRUST_TOKEN_COMMANDS;
 use crate::lease::{Lease, LeaseIdentity};
 use crate::model::cluster::ClusterState;
+use crate::model::hold::StoredHold;
 use crate::model::machine_spec::Bootstrap;
 use crate::model::text::{count, quoted, some_of};
 
@@ -130,6 +131,18 @@ pub fn progress(state: &ClusterState) -> Finding {
         ),
         (None, None) => Finding::ok(CHECK, "the server reports no fault"),
     }
+}
+
+/// Judges the changes in a server's files that are not in force, if there are any.
+pub fn holds(holds: &[StoredHold]) -> Option<Finding> {
+    let first = holds.first()?;
+    let message = format!("{} not in force, such as this: {}", count(holds.len(), "change"), first.message);
+    Some(Finding::new(
+        CheckResult::Warning,
+        "holds",
+        message,
+        format!("{}\n`nodeherd status` lists them all", first.remedy()),
+    ))
 }
 
 /// Judges whether the credentials of drivers and the join tokens are stored, if any is needed.

@@ -10,7 +10,7 @@ use std::fmt::Display;
 
 pub use self::admission::{Hook, PROBE, WantedWebhook, answer_to_probe, hook, policy, probe};
 pub use self::certificates::{Role, Validity, certificate, server};
-pub use self::cluster::{SeenLease, cloud, credentials, host, lease, management, progress, reach};
+pub use self::cluster::{SeenLease, cloud, credentials, holds, host, lease, management, progress, reach};
 pub use self::rights::{Duties, Need, Right, management_need, needs};
 pub use self::store::{Encryption, KeyFacts, database, key};
 

@@ -71,8 +71,7 @@ pub fn key(facts: &KeyFacts) -> Finding {
     match &facts.encryption {
         Encryption::Off => warning(
             format!(
-                "no key file is named for --database-url, so credentials are stored in the clear ({} now)",
-                facts.in_the_clear
+                "no key file is named for --database-url, so no credential can be stored; it holds {clear} from before in the clear"
             ),
             "pass --key-file with a file that lasts as long as the database, the same wherever nodeherd uses it",
         ),

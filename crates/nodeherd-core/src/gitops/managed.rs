@@ -1,22 +1,45 @@
 //! Which stored objects come from a server's files, so that nothing else changes them.
 
-use crate::hold::{Hazard, Hold};
-use crate::hosts::{Fleet, FleetObject, Host};
+use jiff::Timestamp;
+
+use crate::change::Harm;
+use crate::hosts::{Fleet, FleetObject};
 use crate::input::Declarations;
 use crate::model::cluster::{ClusterState, Lifecycle, Managed};
+use crate::model::hold::{HazardKind, HoldReason, StoredHold};
 use crate::model::name::Owner;
 use crate::model::problem::{Kind, Problem};
 
 const REMEDY: &str = "is managed by the files of `serve -f`; change it there, or take it out of them first";
 
-/// Records that these declarations are in force.
-pub fn mark_managed(state: &mut ClusterState, declarations: &Declarations) {
+/// Records that these declarations are in force, but for what is held.
+pub fn mark_managed(state: &mut ClusterState, declarations: &Declarations, holds: Vec<StoredHold>) {
     mark_dropped(state, declarations);
     let managed = &mut state.cluster.managed;
+    let is_held = |owner: &Owner| holds.iter().any(|hold| hold.object.as_ref() == Some(owner));
     managed.owners = declarations.objects.keys().cloned().collect();
     managed.cluster = declarations.cluster.is_some();
-    managed.digest = Some(declarations.digest());
-    managed.dropped.retain(|_| !declarations.prunes);
+    let replaced = managed.digest.replace(declarations.digest());
+    if replaced != managed.digest && !managed.is_partial {
+        managed.previous_digest = replaced;
+    }
+    managed.is_partial = !holds.is_empty();
+    managed.dropped.retain(|owner| !declarations.prunes || is_held(owner));
+    state.cluster.holds = holds;
+}
+
+/// Records whether the files are refused as a whole. It says nothing of why, since tenants see it.
+pub fn mark_refused(state: &mut ClusterState, is_refused: bool, now: Timestamp) {
+    let cluster = &mut state.cluster;
+    let is_refusal = |hold: &StoredHold| hold.reason == HoldReason::FilesRefused;
+    let is_from_files = cluster.managed.cluster || !cluster.managed.owners.is_empty();
+    if !is_refused {
+        cluster.holds.retain(|hold| !is_refusal(hold));
+    } else if is_from_files && !cluster.holds.iter().any(is_refusal) {
+        let message = "the server's files are refused, and what was stored before stays in force".into();
+        let reason = HoldReason::FilesRefused;
+        cluster.holds.insert(0, StoredHold { object: None, reason, message, since: now, keeps_gate: false });
+    }
 }
 
 /// Records only what the files no longer have. It can then be deleted or released by hand.
@@ -31,6 +54,8 @@ pub fn mark_dropped(state: &mut ClusterState, declarations: &Declarations) {
         owners: owners.cloned().collect(),
         dropped,
         digest: old.digest.clone(),
+        is_partial: old.is_partial,
+        previous_digest: old.previous_digest.clone(),
     };
 }
 
@@ -89,28 +114,19 @@ pub fn mark_edited(state: &mut ClusterState, before: &ClusterState) {
         owners.retain(|owner| agrees_on(state, before, owner));
     }
     state.cluster.managed = managed;
+    let mut holds = std::mem::take(&mut state.cluster.holds);
+    holds.retain(|hold| hold.object.as_ref().is_none_or(|owner| agrees_on(state, before, owner)));
+    state.cluster.holds = holds;
 }
 
-/// Whether files have to wait with making the hosts `after`, for the sake of a cluster with these holds.
-/// With none, the cluster could not be planned.
+/// Whether files have to wait with a change of hosts that can move machines, for the sake of a cluster with these
+/// hazards. With none, the cluster could not be planned.
 ///
 /// A host that leaves a host group can roll machines, and once that is stored no plan would hold it.
-pub fn host_changes_wait(
-    before: &Fleet,
-    after: &Fleet,
-    holds: Option<&[Hold]>,
-    makes_machines: bool,
-) -> bool {
-    let Some(holds) = holds else {
-        let stays = |id, host: &Host| {
-            after
-                .hosts
-                .get(id)
-                .is_none_or(|other| host.groups.iter().all(|group| other.groups.contains(group)))
-        };
-        return makes_machines && !before.hosts.iter().all(|(id, host)| stays(id, host));
-    };
-    holds.iter().any(|hold| hold.hazard == Hazard::Rolls) && holds.iter().any(|hold| !hold.is_approved)
+pub fn host_changes_wait(harms: Option<&[Harm]>, makes_machines: bool) -> bool {
+    let Some(harms) = harms else { return makes_machines };
+    let rolling = || harms.iter().filter(|harm| harm.kind == HazardKind::Replace).map(|harm| &harm.owner);
+    harms.iter().any(|harm| !harm.is_approved && rolling().any(|group| *group == harm.owner))
 }
 
 /// Refuses a change to the host groups and projects of a server's files. Hosts may come and go,

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! files --damage--> refused
-//!       --resolve--> Proposal --holds--> held, until an approval --> in force, and Managed
+//!       --resolve--> Proposal --less what is held or invalid--> in force, and Managed
 //! ```
 
 pub mod managed;

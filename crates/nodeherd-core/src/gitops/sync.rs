@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::managed::check_managed_hosts;
 use crate::hosts::{Fleet, FleetObject};
 use crate::model::cluster::ClusterState;
+use crate::model::hold::HoldReason;
 use crate::model::name::Name;
 use crate::preview::ClusterPreview;
 
@@ -47,9 +48,13 @@ pub fn damage(before: Option<&[u8]>, now: &[u8], prune: bool) -> Option<&'static
         let had_text = before.is_some_and(|before| !is_blank(before));
         return (had_text || prune).then_some("it is empty; if its objects are meant to go, delete the file");
     }
-    let rest = before?.strip_prefix(now)?;
-    let is_mid_line = !now.ends_with(b"\n") && !rest.starts_with(b"\n") && !rest.starts_with(b"\r");
-    (is_mid_line && rest.ends_with(b"\n"))
+    // Other lines may have been edited in the same write, so only the last is compared.
+    let before = before.filter(|before| before.ends_with(b"\n"))?;
+    let last = now.rsplit(|byte| *byte == b'\n').next().filter(|line| !line.trim_ascii().is_empty())?;
+    let lines = || before.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end);
+    let is_whole_line = lines().any(|line| line == last.trim_ascii_end());
+    let is_cut = lines().any(|line| line.len() > last.len() && line.starts_with(last));
+    (is_cut && !is_whole_line)
         .then_some("it is cut off in the middle of a line; if that is meant, end it with a line break")
 }
 
@@ -97,9 +102,10 @@ impl FilesVerdict {
         for cluster in clusters {
             if let Err(error) = &cluster.summary {
                 failing.push(format!("cluster {}: {error}", cluster.name));
-            } else {
-                let unapproved = cluster.holds.iter().filter(|hold| !hold.is_approved);
-                held.extend(unapproved.map(|hold| format!("cluster {}: {hold}", cluster.name)));
+            }
+            for hold in &cluster.holds {
+                let lines = if hold.reason == HoldReason::Unjudged { &mut failing } else { &mut held };
+                lines.push(format!("cluster {}: {hold}", cluster.name));
             }
         }
         if !held.is_empty() {

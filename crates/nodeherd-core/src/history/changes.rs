@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::definition_of;
+use super::{definition_of, is_release};
 use crate::hosts::{Fleet, Host};
 use crate::model::cluster::ClusterState;
 use crate::model::name::Owner;
@@ -49,6 +49,9 @@ pub fn cluster_changes(
         if before.kubeconfig != after.kubeconfig || after.credentials.iter().any(is_new) {
             events.push("credentials replaced".into());
         }
+        if after.cluster.released.cluster && !before.cluster.released.cluster {
+            events.push("released".into());
+        }
         let was = &before.cluster.paused;
         let is = &after.cluster.paused;
         events.extend(is.difference(was).map(|group| format!("group/{group} paused")));
@@ -58,6 +61,11 @@ pub fn cluster_changes(
     for owner in revised {
         let fields = |state: &ClusterState| definition_of(state, owner).map(|definition| definition.fields());
         let event = event(before.and_then(fields).as_ref(), fields(after).as_ref());
+        let event = match event {
+            Some(_) if is_release(before, after, owner) && fields(after).is_none() => Some("released".into()),
+            Some(_) if is_release(before, after, owner) => Some("released some keys".into()),
+            event => event,
+        };
         events.extend(event.map(|event| format!("{owner} {event}")));
     }
     events.into_iter().map(|event| format!("cluster {}: {event}", after.cluster.name)).collect()

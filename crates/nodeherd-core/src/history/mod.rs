@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::model::cluster::{ClusterState, Lifecycle};
+use crate::model::keys::Key;
 use crate::model::name::Owner;
 use crate::model::spec::{GroupSpec, RuleSpec};
 
@@ -26,7 +27,7 @@ pub const ITSELF: &str = "nodeherd";
 /// Who asks for a write, and how.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Actor {
-    /// `local`, `admin`, `files`, `token/NAME` or `keystone/USER`.
+    /// `local/USER`, `admin`, `files/PATH`, `token/NAME` or `keystone/USER`.
     pub name: String,
     /// The request's method and path. Queries and bodies can hold secrets, and are left out.
     pub action: String,
@@ -70,6 +71,9 @@ pub struct Revision {
     pub by: String,
     /// What was declared. With none, it was deleted.
     pub definition: Option<Definition>,
+    /// Whether what it lacks was released, and so stays on the Nodes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_release: bool,
 }
 
 impl Definition {
@@ -100,6 +104,18 @@ pub fn definition_of(state: &ClusterState, owner: &Owner) -> Option<Definition> 
     }
 }
 
+/// Whether going from `before` to `after` releases a group or rule, or some of its keys.
+pub fn is_release(before: Option<&ClusterState>, after: &ClusterState, owner: &Owner) -> bool {
+    let Some(before) = before else { return false };
+    let declared = after.declared_keys(owner);
+    let released = after.cluster.released.keys.get(owner);
+    let is_let_go =
+        |key: &Key| !declared.contains_key(key) && released.is_some_and(|keys| keys.contains(key));
+    let has_grown = released != before.cluster.released.keys.get(owner);
+    (after.is_released(owner) && !before.is_released(owner))
+        || (has_grown && before.declared_keys(owner).keys().any(is_let_go))
+}
+
 /// The groups and rules that are declared otherwise here than in `before`.
 pub fn revised_since(state: &ClusterState, before: Option<&ClusterState>) -> Vec<Owner> {
     let mut touched = BTreeSet::new();
@@ -126,11 +142,13 @@ pub fn revised_since(state: &ClusterState, before: Option<&ClusterState>) -> Vec
 
 /// The number under which a new definition is stored, given the two latest revisions, newest first.
 ///
-/// Resizes in a row share one revision. Otherwise an autoscaler would push out all that can be undone.
-pub fn next_revision_number(latest: &[Revision], definition: Option<&Definition>) -> u64 {
+/// One author's resizes in a row share one revision. Otherwise an autoscaler would push out all that can be undone.
+pub fn next_revision_number(latest: &[Revision], definition: Option<&Definition>, author: &str) -> u64 {
     match latest {
         [last, before_last, ..]
-            if last.is_resized_by(definition) && before_last.is_resized_by(definition) =>
+            if last.by == author
+                && last.is_resized_by(definition)
+                && before_last.is_resized_by(definition) =>
         {
             last.number
         }

@@ -1,11 +1,12 @@
 //! The Nodes that DaemonSets lose and gain, as their controller decides it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::cause::Cause;
 use super::classes::Matcher;
 use super::fit::{Constraints, SchedulerView};
 use super::pod_index::WorkloadId;
+use crate::model::name::Owner;
 use crate::model::taint::Effect;
 
 /// How the Nodes of one DaemonSet change. Nodes that are made or deleted are not among them.
@@ -27,11 +28,41 @@ pub struct DaemonShift {
 /// places in the pod index.
 pub(super) type Dropped = HashMap<usize, BTreeSet<Cause>>;
 
+/// The pods that DaemonSets lose for the sake of one group or rule.
+#[derive(Debug, Default)]
+pub struct DaemonLoss {
+    /// The DaemonSets.
+    pub daemon_sets: BTreeSet<WorkloadId>,
+    /// The Nodes that they no longer select.
+    pub nodes: BTreeSet<String>,
+}
+
 fn may_stay(needs: &Constraints, shape: &SchedulerView) -> bool {
     needs.selects(shape) && needs.barred_by(shape).all(|taint| taint.effect != Effect::NoExecute.as_str())
 }
 
 impl Matcher<'_> {
+    /// A DaemonSet has a pod on each Node that it fits, or is about to, so the pods themselves are not needed.
+    pub(super) fn daemon_losses(&self) -> BTreeMap<Owner, DaemonLoss> {
+        let mut losses = BTreeMap::<_, DaemonLoss>::new();
+        for (id, spec) in self.pod_index.daemon_sets() {
+            let needs = Constraints::of_daemon(spec);
+            for kind in self.candidates(&needs) {
+                let (Some(before), Some(after)) = (&kind.diff.before, &kind.diff.after) else { continue };
+                // A pod that goes with its machine belongs to that hazard.
+                if before.is_template() || before.name != after.name || !may_stay(&needs, before) {
+                    continue;
+                }
+                for cause in needs.deselection(before, after) {
+                    let loss = losses.entry(kind.diff.author(&cause)).or_default();
+                    loss.daemon_sets.insert(id.clone());
+                    let members = kind.members.iter().filter_map(|place| self.node_diffs.diffs.get(*place));
+                    loss.nodes.extend(members.filter_map(|diff| Some(diff.before.as_ref()?.name.clone())));
+                }
+            }
+        }
+        losses
+    }
     pub(super) fn daemon_sets(&self) -> (Vec<DaemonShift>, Dropped) {
         let mut running = HashMap::<_, Vec<_>>::new();
         for (place, pod) in

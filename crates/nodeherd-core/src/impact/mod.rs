@@ -23,13 +23,16 @@ mod resource;
 mod stranding;
 mod template;
 
+use std::collections::BTreeMap;
+
 use crate::machine::Forecast;
 use crate::model::cluster::ClusterState;
+use crate::model::name::Owner;
 use crate::plan::{Note, Summary};
 
 pub use self::budget::{BudgetPace, BudgetUse};
 pub use self::cause::Cause;
-pub use self::daemon::DaemonShift;
+pub use self::daemon::{DaemonLoss, DaemonShift};
 pub use self::eviction::{Departure, Eviction, PodRemoval};
 pub use self::pod_index::{PodIndex, WorkloadId};
 
@@ -94,6 +97,11 @@ impl NodeDiffs {
             gaps: pod_index.gaps(),
             trials: matcher.trials.get(),
         }
+    }
+
+    /// The pods that DaemonSets lose since a label changes, by the group or rule that changes it.
+    pub fn daemon_losses(&self, pod_index: &PodIndex) -> BTreeMap<Owner, DaemonLoss> {
+        classes::Matcher::new(self, pod_index).daemon_losses()
     }
 
     /// Only the workloads that are stranded. The pod index may have been taken for any set of diffs.

@@ -88,18 +88,21 @@ impl NodeDiffs {
         Self::of(diffs).with_templates(nodes, (stored, proposed), machines)
     }
 
-    /// From where `stored` leads the Nodes to where `proposed` does, so that writes which are due
-    /// anyway are no change. A paused Node counts as resumed.
-    pub fn from_stored(
+    /// What is this change's own doing. A paused Node counts as resumed.
+    ///
+    /// If `stored` `is_running`, they start from where that leads the Nodes, so that writes which are due anyway
+    /// are no change.
+    pub fn of_change(
         nodes: &[Node],
         (stored, proposed): (Option<&ProjectedState<'_>>, &ProjectedState<'_>),
         (machines, losses): (&[Forecast], &[Forecast]),
+        is_running: bool,
     ) -> Self {
         let fates = [machines, losses].map(fates);
         let mut lists = Lists::default();
         let diffs = nodes.iter().map(|node| {
             let node = Node { paused: false, ..node.clone() };
-            let (before, due) = match stored.map(|stored| stored.end(&node)) {
+            let (before, due) = match stored.filter(|_| is_running).map(|stored| stored.end(&node)) {
                 Some(ProjectedNode { successor: Some(next), authors, .. }) => {
                     (SchedulerView::of(&next).on_new_machine(), authors)
                 }

@@ -27,7 +27,7 @@ impl Input {
             let cluster = self.clusters.iter().find(|cluster| Some(&cluster.name) == name);
             state.cluster.spec = cluster.map(|cluster| cluster.spec.clone()).unwrap_or_default();
             let objects: Vec<_> = members.iter().map(|member| member.declared.clone()).collect();
-            edit::declare(&mut state, &objects, false, Timestamp::UNIX_EPOCH);
+            edit::declare(&mut state, &objects, |_| false, Timestamp::UNIX_EPOCH);
             trust_credentials(&mut state);
             let certain = validate::among(&objects);
             let soften = |problem: Problem| {

@@ -70,6 +70,16 @@ impl Declarations {
         self.objects.get(owner).map_or(&self.all_approvals, |own| &own.approvals).contains(code)
     }
 
+    /// Whether the files have a group or rule.
+    pub fn has(&self, owner: &Owner) -> bool {
+        self.objects.contains_key(owner)
+    }
+
+    /// Whether the files have a `Cluster` object for it.
+    pub fn has_cluster(&self) -> bool {
+        self.cluster.is_some()
+    }
+
     /// A hash of it all, but for the approvals.
     pub fn digest(&self) -> String {
         let each: Vec<_> = self.objects.iter().map(|(owner, object)| (owner, &object.digest)).collect();

@@ -6,6 +6,7 @@
 
 mod alone;
 mod declarations;
+mod proposal;
 mod resolve;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +19,8 @@ use crate::model::spec::{ClusterSpec, Declared};
 use crate::validate;
 
 pub use self::declarations::{Approvals, Declarations};
-pub use self::resolve::{Probe, Probes, Proposal, Resolution};
+pub use self::proposal::Proposal;
+pub use self::resolve::{Probe, Probes, Resolution};
 
 /// A declared cluster.
 #[derive(Debug, Clone)]
@@ -29,6 +31,8 @@ pub struct ClusterInput {
     pub name: Name,
     /// How to reach it. With none, it is the registered cluster of that name, or the default one.
     pub kubeconfig: Option<Secret>,
+    /// The UID that its `kube-system` namespace must have.
+    pub uid: Option<String>,
     /// The tenant that owns it.
     pub project: Name,
     /// Its settings.
@@ -118,11 +122,40 @@ pub struct Input {
     pub default_kubeconfig: Option<Secret>,
     /// Whether stored groups and rules that are missing here are deleted.
     pub prune: bool,
+    /// Whether these are a server's own files, which it keeps in force with nobody watching.
+    pub is_served: bool,
+    /// The errors of members that are invalid. Only a server's files go ahead with any.
+    pub invalid: Vec<Located>,
     /// The approvals that objects carry, by their places.
     pub approvals: BTreeMap<usize, Approvals>,
 }
 
 impl Input {
+    /// Whether an error concerns one group or rule of a known cluster, so that the others can do without it.
+    pub fn is_of_one_member(&self, (index, problem): &Located) -> bool {
+        problem.owner.is_some()
+            && problem.path.first().is_none_or(|field| field != "cluster")
+            && self.members.iter().any(|member| Some(member.index) == *index)
+    }
+
+    /// Whether the object at `index` is a group or rule for this cluster.
+    pub fn is_member_of(&self, index: Option<usize>, proposal: &Proposal) -> bool {
+        let files = proposal.declarations.as_ref();
+        self.members.iter().filter(|member| Some(member.index) == index).any(|member| {
+            files.is_some_and(|files| files.objects.contains_key(&member.declared.owner()))
+                && member.cluster.as_ref().is_none_or(|name| *name == proposal.after.cluster.name)
+        })
+    }
+
+    /// Points each problem of a cluster at the object that it is about.
+    pub fn locate(&self, cluster: &Name, problems: Vec<Problem>) -> Vec<Located> {
+        if problems.is_empty() {
+            return Vec::new();
+        }
+        let is_here = |member: &&MemberInput| member.cluster.as_ref().is_none_or(|own| own == cluster);
+        locate(&self.members.iter().filter(is_here).collect::<Vec<_>>(), problems)
+    }
+
     /// The problems among the objects that can be seen with no store and no cluster.
     pub fn check(&self) -> Vec<Located> {
         let mut problems = Vec::new();

@@ -1,20 +1,18 @@
 //! Which cluster each object is for, and what each cluster's stored state becomes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{ClusterInput, Declarations, Input, MemberInput, duplicates, locate, no_objects};
+use super::{ClusterInput, Declarations, Input, MemberInput, Proposal, duplicates, locate, no_objects};
 use crate::edit::{self, EditOutcome, Registration};
 use crate::hosts::Fleet;
 use crate::model::access::Caller;
-use crate::model::cluster::{ClusterState, Lifecycle};
+use crate::model::cluster::ClusterState;
 use crate::model::name::{Name, Owner};
-use crate::model::node::Node;
 use crate::model::problem::{Kind, Located, Problem};
 use crate::model::text::{closest, digest, quoted};
-use crate::plan::{Desired, Summary};
 use crate::validate;
 
 /// What a kubeconfig leads to.
@@ -33,51 +31,9 @@ pub struct Probes {
     pub default: Option<Probe>,
     /// Those of `Cluster` objects, by name.
     pub named: BTreeMap<Name, Probe>,
-    /// Whether the default kubeconfig replaces a stored one. A server keeps its own, since a user's
+    /// Whether the default kubeconfig replaces a stored one. A server does not take a user's, which
     /// may expire within the hour.
     pub refresh: bool,
-}
-
-/// What an input makes of one cluster.
-#[derive(Debug, Clone)]
-pub struct Proposal {
-    /// What is stored now.
-    pub before: Option<Arc<ClusterState>>,
-    /// What would be stored.
-    pub after: ClusterState,
-    /// What happens to the cluster itself.
-    pub outcome: EditOutcome,
-    /// What happens to its groups and rules.
-    pub outcomes: BTreeMap<Owner, EditOutcome>,
-    /// What the input says of it.
-    pub declarations: Declarations,
-    /// Why its kubeconfig did not answer.
-    pub error: Option<String>,
-}
-
-impl Proposal {
-    /// Has the keys and machines of owners that only the Nodes and the machines know of shed.
-    pub fn prune_orphans(&mut self, nodes: &[Node], now: Timestamp) {
-        let summary = Summary::new(&Desired::new(&self.after), nodes, now);
-        let state = &self.after;
-        let is_unknown =
-            |name: &&Name| state.groups.get(*name).is_none_or(|group| group.life == Lifecycle::Implied);
-        let of_machines: BTreeSet<_> =
-            state.live_machines().map(|machine| &machine.group).filter(is_unknown).cloned().collect();
-        let orphans = summary.orphans().cloned().chain(of_machines.into_iter().map(Owner::Group));
-        for owner in orphans.filter(|owner| !state.is_released(owner)).collect::<Vec<_>>() {
-            edit::retire(&mut self.after, &owner, now);
-            self.outcomes.insert(owner, EditOutcome::Deleted);
-        }
-    }
-
-    /// Has the objects of groups that only a management cluster knows of deleted.
-    pub fn prune_groups(&mut self, groups: impl Iterator<Item = Name>, now: Timestamp) {
-        for owner in groups.map(Owner::Group) {
-            edit::retire(&mut self.after, &owner, now);
-            self.outcomes.insert(owner, EditOutcome::Deleted);
-        }
-    }
 }
 
 /// The proposals for all clusters of an input. They hold only if no problem is an error.
@@ -162,16 +118,42 @@ impl Input {
         for (name, proposal) in &mut proposals {
             let members = by_cluster.remove(name).unwrap_or_default();
             let objects: Vec<_> = members.iter().map(|member| member.declared.clone()).collect();
-            proposal.outcomes = edit::declare(&mut proposal.after, &objects, self.prune, now);
+            let stored = proposal.before.clone();
+            let prunes =
+                |owner: &Owner| stored.as_ref().is_some_and(|stored| self.prunes_stored(stored, owner));
+            proposal.outcomes = edit::declare(&mut proposal.after, &objects, prunes, now);
+            if proposal.outcome == EditOutcome::Updated {
+                proposal.name_machine_groups();
+            }
             let declared =
                 self.clusters.iter().filter(|cluster| cluster.name == *name).map(|cluster| cluster.index);
             let own: Vec<_> = declared.chain(members.iter().map(|member| member.index)).collect();
             problems.extend(self.store_credentials(&own, &mut proposal.after));
-            proposal.declarations = Declarations::new(self, name, &members);
+            proposal.declarations = Some(Declarations::new(self, name, &members));
             problems.extend(duplicates(&members));
             problems.extend(locate(&members, validate::together(&proposal.after)));
         }
         Resolution { proposals, problems }
+    }
+
+    /// A source prunes only what it declared.
+    fn prunes_stored(&self, stored: &ClusterState, owner: &Owner) -> bool {
+        let cluster = &stored.cluster;
+        let is_own = if self.is_served {
+            cluster.managed.owners.contains(owner) || cluster.managed.dropped.contains(owner)
+        } else {
+            !matches!(owner, Owner::Group(name) if cluster.made_by_command.contains(name))
+        };
+        self.prune && is_own
+    }
+
+    /// The proposal for a cluster that no object is for, and whose machines the input's host groups may reach.
+    pub fn bystander(&self, stored: &Arc<ClusterState>) -> Proposal {
+        let declarations = Some(Declarations::new(self, &stored.cluster.name, &[]));
+        let mut proposal =
+            Proposal { declarations, ..Proposal::of_edit(stored.clone(), ClusterState::clone(stored), []) };
+        proposal.name_machine_groups();
+        proposal
     }
 
     /// Gives a cluster the credentials of the objects at these places.
@@ -195,10 +177,9 @@ impl Input {
     /// The problems of a resolution that depend on the caller and on the hosts as this input leaves them.
     pub fn check_machines(&self, resolution: &Resolution, fleet: &Fleet, caller: &Caller) -> Vec<Located> {
         let of_cluster = |(name, proposal): (&Name, &Proposal)| {
-            let is_here = |member: &&MemberInput| member.cluster.as_ref().is_none_or(|own| own == name);
             let problems =
                 validate::machines::change(proposal.before.as_deref(), &proposal.after, fleet, caller);
-            locate(&self.members.iter().filter(is_here).collect::<Vec<_>>(), problems)
+            self.locate(name, problems)
         };
         resolution.proposals.iter().flat_map(of_cluster).collect()
     }
@@ -318,6 +299,22 @@ impl Resolver<'_> {
             if proposal.before.is_some() {
                 proposal.outcome = outcome;
             }
+            let cluster = &proposal.after.cluster;
+            let problem = match (input.uid.as_deref(), cluster.uid.as_str()) {
+                (Some(_), "") if proposal.error.is_none() => Some(Problem::new(
+                    Kind::Warning,
+                    "it cannot be checked; grant the kubeconfig's user get on the namespace kube-system",
+                )),
+                (Some(pinned), seen) if pinned != seen && !seen.is_empty() => Some(Problem::new(
+                    Kind::Invalid,
+                    format!(
+                        "the cluster at {} has the UID {seen}, so these files are not for it; check the kubeconfig",
+                        cluster.api_address
+                    ),
+                )),
+                _ => None,
+            };
+            self.resolution.problems.extend(problem.map(|problem| (index, problem.at(&["uid"]))));
         }
     }
 

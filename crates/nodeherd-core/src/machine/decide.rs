@@ -131,10 +131,10 @@ impl Decider<'_, '_> {
         }
     }
 
-    /// Forces or restarts the drains that have timed out. Returns whether any stays timed out.
+    /// With `forceDrain`, ends the drains that have timed out. Returns whether any stays timed out.
     pub fn review_drains(&mut self) -> bool {
         let rollout = self.group.rollout.clone();
-        let generation = self.state.cluster.generation;
+
         let now = self.now;
         let mut is_blocked = false;
         for index in 0..self.group.members.len() {
@@ -144,14 +144,11 @@ impl Decider<'_, '_> {
             else {
                 continue;
             };
-            if rollout.drain_timeout.end(leaving.since) <= now {
-                match (rollout.force_drain, leaving.generation == generation) {
-                    (true, _) => leaving.is_drained = true,
-                    (false, true) => is_blocked = true,
-                    (false, false) => leaving.since = now,
-                }
+            if now < rollout.drain_timeout.end(leaving.since) {
+                continue;
             }
-            leaving.generation = generation;
+            leaving.is_drained = rollout.force_drain;
+            is_blocked |= !rollout.force_drain;
             self.state.change_machine(&machine.name, |machine| machine.leaving = Some(leaving));
             self.refresh(index);
         }

@@ -174,7 +174,13 @@ impl<'a> PlannerInput<'a> {
             let rollout = valid.map(|spec| spec.rollout.clone()).unwrap_or_default();
             GroupMachines { name: name.clone(), goal, rollout, members, orphan_nodes }
         };
-        machines.into_iter().map(group).collect()
+        // Nothing is done to the machines of a group that is not declared here, and a plan says so.
+        let is_planned = |group: &GroupMachines<'_>| {
+            let is_left_alone =
+                matches!(group.goal, GroupGoal::Unknown) && group.members.iter().all(MachineState::stays);
+            self.scope.includes_group(&group.name) || is_left_alone
+        };
+        machines.into_iter().map(group).filter(is_planned).collect()
     }
 
     fn members(

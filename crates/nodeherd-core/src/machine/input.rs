@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{MachineListings, StepHistory};
 use crate::hosts::Fleet;
 use crate::model::node::Node;
+use crate::model::scope::WriteScope;
 
 /// All that the planner reads, besides what is stored.
 pub struct PlannerInput<'a> {
@@ -18,6 +19,8 @@ pub struct PlannerInput<'a> {
     pub fleet: &'a Fleet,
     /// The steps that are under way.
     pub step_history: &'a StepHistory,
+    /// The groups to plan for.
+    pub scope: WriteScope,
     /// The time.
     pub now: Timestamp,
 }
@@ -36,7 +39,14 @@ impl<'a> PlannerInput<'a> {
             nodes: nodes.into_iter().map(|node| (node.name.as_str(), node)).collect(),
             fleet,
             step_history,
+            scope: WriteScope::All,
             now,
         }
+    }
+
+    /// Leaves out the groups that are outside `scope`.
+    #[must_use]
+    pub fn limited_to(self, scope: &WriteScope) -> Self {
+        Self { scope: scope.clone(), ..self }
     }
 }

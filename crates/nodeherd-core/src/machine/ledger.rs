@@ -117,11 +117,8 @@ pub(super) fn sync_ledger<'a>(state: &mut ClusterState, input: &PlannerInput<'a>
         }
     }
     let groups = &state.groups;
-    let generation = state.cluster.generation;
-    state.cluster.pools.retain(|name, pool| {
-        pool.backoff.take_if(|backoff| backoff.generation != generation);
-        groups.contains_key(name) && *pool != Pool::default()
-    });
+
+    state.cluster.pools.retain(|name, pool| groups.contains_key(name) && *pool != Pool::default());
     by_name
 }
 

@@ -9,6 +9,7 @@ use crate::model::cluster::ClusterState;
 use crate::model::machine::Stage;
 use crate::model::name::Name;
 use crate::model::node::{Node, Readiness};
+use crate::model::scope::WriteScope;
 
 /// The machines that this state deletes or replaces, and that `before`, with its hosts, would have kept.
 /// Both must have adopted the listings.
@@ -19,6 +20,7 @@ pub fn machine_losses(
     state: &ClusterState,
     before: Option<(&ClusterState, &Fleet)>,
     (listings, nodes, fleet): (&MachineListings, &[Node], &Fleet),
+    scope: &WriteScope,
     now: jiff::Timestamp,
 ) -> Vec<Forecast> {
     if state.machines.is_empty() {
@@ -31,7 +33,8 @@ pub fn machine_losses(
     };
     let (nodes, step_history): (Vec<_>, _) = (nodes.iter().map(calm).collect(), StepHistory::default());
     let losses = |(state, fleet): (&ClusterState, &Fleet)| {
-        let mut all = PlannerInput::new(listings, &nodes, fleet, &step_history, now).forecast(state);
+        let mut all =
+            PlannerInput::new(listings, &nodes, fleet, &step_history, now).limited_to(scope).forecast(state);
         all.retain(|forecast| matches!(forecast.fate, MachineFate::Replace | MachineFate::Delete));
         all
     };

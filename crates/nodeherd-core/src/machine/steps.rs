@@ -162,12 +162,10 @@ pub fn record_outcome(state: &mut ClusterState, step: &Step, outcome: &StepOutco
 
 /// Sends a machine on its way out.
 pub(crate) fn start_removal(state: &mut ClusterState, machine: &Machine, reason: &str, now: Timestamp) {
-    let generation = state.cluster.generation;
     state.change_machine(&machine.name, |machine| {
         machine.leaving.get_or_insert_with(|| Leaving {
             reason: reason.into(),
             since: now,
-            generation,
             is_drained: false,
         });
     });
@@ -194,6 +192,5 @@ pub(crate) fn remove_failed_launch(
     };
     let reason = format!("{}: {reason}", machine.name);
     let location = machine.location.clone();
-    pool.backoff =
-        Some(LaunchBackoff { generation: state.cluster.generation, failures, until, reason, location });
+    pool.backoff = Some(LaunchBackoff { failures, until, reason, location });
 }

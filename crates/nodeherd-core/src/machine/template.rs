@@ -75,7 +75,7 @@ pub struct Template {
 impl Template {
     /// None for a group that is not in force, or whose machines are not in the ledger.
     pub fn new(state: &ClusterState, group: &Group) -> Option<Self> {
-        let spec = group.in_force()?;
+        let spec = group.in_force().filter(|spec| !state.has_lost_user_data(&group.name, spec))?;
         let defaults = &state.cluster.spec;
         let driver = state.driver_of(&group.name, spec);
         let scope = state.scope_of(driver)?;

@@ -22,6 +22,24 @@ pub struct Caller {
     /// Whether they came over the unix socket or from this very process. Only then may a request
     /// name a file or a command.
     pub local: bool,
+    /// What they say to a change that has a hazard.
+    pub consent: Consent,
+}
+
+/// A door's answer to hazards. It is all that differs between the doors.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Consent {
+    /// The client cannot be asked, as Magnum's and `lxc` cannot. The change is carried out, gently.
+    #[default]
+    CannotAsk,
+    /// The user has passed `--yes`.
+    Yes,
+    /// Go ahead if there is no hazard, or if the hazards are still those of the plan with this `agreement`.
+    Ask(Option<String>),
+    /// Show what would happen, and change nothing.
+    DryRun,
+    /// Go ahead with each object whose hazards the files approve, and hold the others.
+    Approvals,
 }
 
 impl Grant {
@@ -41,7 +59,13 @@ impl Grant {
 
 impl Caller {
     /// The owner of the data directory.
-    pub const LOCAL: Self = Self { grant: Grant::ADMIN, local: true };
+    pub const LOCAL: Self = Self { grant: Grant::ADMIN, local: true, consent: Consent::CannotAsk };
+
+    /// The same caller, with another answer to hazards.
+    #[must_use]
+    pub fn with(&self, consent: Consent) -> Self {
+        Self { consent, ..self.clone() }
+    }
 
     /// Whether they may register clusters and manage tokens.
     pub fn is_admin(&self) -> bool {

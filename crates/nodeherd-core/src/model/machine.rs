@@ -60,8 +60,7 @@ pub struct Leaving {
     pub reason: String,
     /// When its drain began.
     pub since: Timestamp,
-    /// The cluster's generation. A later one gives a drain that has timed out another try.
-    pub generation: u64,
+
     /// Whether it may be deleted. Until then it can still be kept.
     pub is_drained: bool,
 }
@@ -116,8 +115,6 @@ impl Machine {
 /// The pause after machines that did not come up.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaunchBackoff {
-    /// The cluster's generation. A later one ends the pause.
-    pub generation: u64,
     /// How many tries in a row have failed.
     pub failures: u32,
     /// When the next may start.

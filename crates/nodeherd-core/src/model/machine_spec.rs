@@ -12,6 +12,9 @@ use super::timeout::Timeout;
 /// The largest size of a group.
 pub const MAX_SIZE: u32 = 5000;
 
+/// Stands in a stored spec for its user data, which is sealed apart from it. It remains if the key is lost.
+pub const SEALED_USER_DATA: &str = "(user data that is sealed, or was lost with the key)";
+
 /// Where a group's Nodes come from.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

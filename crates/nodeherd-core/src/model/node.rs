@@ -68,6 +68,8 @@ pub struct Node {
     pub taints: Vec<NodeTaint>,
     /// The text of its `nodeherd.io/owned` annotation.
     pub owned: Option<String>,
+    /// The bytes in the keys and values of all its other annotations.
+    pub other_annotations_size: usize,
     /// Whether it has the `nodeherd.io/paused` annotation.
     pub paused: bool,
     /// Its `Ready` condition.

@@ -4,7 +4,7 @@
 //! {"v":1,"owners":{"group/gpu":{"keys":["workload","dedicated:NoSchedule"],"via":"3f6c0e1a"}}}
 //! ```
 //!
-//! It lists no values, so that changing one does not rewrite it.
+//! It lists none of nodeherd's values, so that changing one does not rewrite it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,9 @@ use super::keys::Key;
 use super::name::Owner;
 
 const VERSION: u64 = 1;
+
+/// The API server's limit for the keys and values of all annotations of one object, in bytes.
+pub const ANNOTATIONS_LIMIT: usize = 256 << 10;
 
 /// What one group or rule holds on a Node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +37,12 @@ pub struct OwnedKeys {
     /// When the Node stopped matching.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left: Option<Timestamp>,
+    /// The values of others that it has overwritten. Each returns when its key is let go.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub was: BTreeMap<Key, String>,
+    /// Whether the Node is being drained for its sake. A command that does not name it leaves that drain alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub draining: bool,
 }
 
 /// The holdings on one Node.
@@ -64,6 +73,11 @@ pub fn read(text: &str) -> Result<Record, Unreadable> {
         Ok(document) if document.v > VERSION => Err(Unreadable::Newer(document.v)),
         _ => Err(Unreadable::Damaged),
     }
+}
+
+/// The record in an annotation. One that is missing or unreadable is empty.
+pub fn read_or_empty(text: Option<&str>) -> Record {
+    text.and_then(|text| read(text).ok()).unwrap_or_default()
 }
 
 /// Writes the annotation. An empty record has none.

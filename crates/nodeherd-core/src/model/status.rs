@@ -75,6 +75,9 @@ pub struct Outage {
     pub generation: u64,
     /// What is wrong.
     pub message: String,
+    /// Whether a command has stopped only since its plan is out of date.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_new_plan: bool,
 }
 
 /// How the Nodes of a cluster stood when they were last looked at.
@@ -101,7 +104,7 @@ pub struct ClusterStatus {
     /// The groups that fail for a cause that may pass, and since when.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub failing_since: BTreeMap<Name, Timestamp>,
-    /// Set while another writer's Lease is being waited out.
+    /// Set while nobody watches the Nodes, as when another writer's Lease is being waited out.
     pub waiting: Option<String>,
 }
 

@@ -36,6 +36,7 @@ impl<'a> Affected<'a> {
         // These reach Nodes that no changed group or rule has.
         let is_everything = before.cluster != after.cluster
             || before.released != after.released
+            || before.scope != after.scope
             || before.dissolving != after.dissolving
             || before.selected != after.selected
             || owners.len() > MOST_CHANGES;

@@ -220,6 +220,7 @@ impl Desired {
             notes.extend(rivals.map(|(loser, _)| Note::Overlap {
                 winner: winner.owner.clone(),
                 loser: loser.owner.clone(),
+                is_by_priority: winner.priority != loser.priority,
             }));
             Some(candidate.claim(winner, membership))
         } else {
@@ -248,6 +249,16 @@ impl Desired {
         }
         let all = self.group(name).map(|group| candidate.claim(group, membership)).into_iter().collect();
         Claims { group: Name::fixed(name), membership, all }
+    }
+
+    /// Whether a group in force matches the Node, although another may outrank it.
+    pub(crate) fn group_matches(&self, group: &Name, node: &Node) -> bool {
+        let Some(group) = self.group(group.as_str()) else { return false };
+        self.groups_asked_for(node).iter().any(|(other, _)| other.owner == group.owner)
+            || group
+                .selector
+                .as_ref()
+                .is_some_and(|selector| selector.matches(&self.labels_to_select_on(node)))
     }
 
     /// The deleted group whose machine this Node is. It keeps its keys to the end, so that no pod

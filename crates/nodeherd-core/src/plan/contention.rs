@@ -36,10 +36,9 @@ impl fmt::Display for Dispute {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what =
             self.key.as_ref().map_or(format!("annotation {OWNED}"), |key| format!("{} {key}", key.kind()));
-        let who = self
-            .manager
-            .as_ref()
-            .map_or("another writer".into(), |name| format!("field manager {}", quoted(name)));
+        let who = self.manager.as_ref().map_or("another writer or an admission webhook".into(), |name| {
+            format!("field manager {}", quoted(name))
+        });
         write!(
             f,
             "{who} keeps undoing {what}, so it is left alone until {:.0}; let only one of you set it",
@@ -69,8 +68,11 @@ impl Contention {
     /// `is_repair` says that the Node had been in step with the same
     /// declarations before, so that someone else must have changed it.
     pub fn wrote(&mut self, changes: &[Change], patch: &Patch, is_repair: bool, now: Timestamp) {
-        let mut written: Vec<_> =
-            changes.iter().map(|change| (Some(change.key.clone()), change.to.clone())).collect();
+        let mut written: Vec<_> = changes
+            .iter()
+            .filter(|change| change.is_felt())
+            .map(|change| (Some(change.key.clone()), change.to.clone()))
+            .collect();
         if written.is_empty() {
             written.push((None, patch.owned.clone()));
         }
@@ -101,6 +103,11 @@ impl Contention {
     pub fn settle(&mut self) {
         self.writes.retain(|write| write.is_rewrite);
         self.writes.shrink_to_fit();
+    }
+
+    /// Ends the disputes that a plan no longer runs into, as when their key is not declared any more.
+    pub fn keep_only(&mut self, is_noted: impl Fn(&Dispute) -> bool) {
+        self.disputes.retain(is_noted);
     }
 
     /// The disputes in force.

@@ -19,6 +19,7 @@ use crate::model::machine_name::Namer;
 use crate::model::machine_spec::{Driver, Strategy};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
+use crate::model::scope::WriteScope;
 use crate::model::selector::Selector;
 use crate::model::spec::{ClusterSpec, GroupSpec};
 use crate::model::text::digest;
@@ -42,6 +43,9 @@ pub struct Desired {
     pub(super) dissolving: BTreeMap<String, Name>,
     pub(super) released: Released,
     pub(super) paces: BTreeMap<Name, Pace>,
+    pub(super) scope: WriteScope,
+    /// A held group or rule that Nodes carry and this store lacks. No Node can be called complete without it.
+    pub(super) awaited: Option<Owner>,
     /// When a group or rule last changed.
     pub(super) changed_at: Timestamp,
 }
@@ -92,11 +96,25 @@ impl Desired {
     /// The same for a later state of this cluster. The rules are indexed again only if they have changed.
     #[must_use]
     pub fn updated(&self, state: &ClusterState) -> Self {
-        if Arc::ptr_eq(&self.rules.stored, &state.rules) {
+        let updated = if Arc::ptr_eq(&self.rules.stored, &state.rules) {
             Self::with_rules(state, self.rules.clone())
         } else {
             Self::new(state)
-        }
+        };
+        updated.limited_to(&self.scope)
+    }
+
+    /// Has plans leave alone the keys of every group and rule that is outside `scope`.
+    #[must_use]
+    pub fn limited_to(mut self, scope: &WriteScope) -> Self {
+        self.released.owners.retain(|owner| scope.includes(owner));
+        self.released.keys.retain(|owner, _| scope.includes(owner));
+        Self { scope: scope.clone(), ..self }
+    }
+
+    /// The groups and rules that plans are for.
+    pub fn scope(&self) -> &WriteScope {
+        &self.scope
     }
 
     fn with_rules(state: &ClusterState, rules: Arc<Rules>) -> Self {
@@ -131,6 +149,13 @@ impl Desired {
             machines: state.machines.clone(),
             dissolving: dissolving(state),
             released: state.released(),
+            scope: WriteScope::All,
+            awaited: state
+                .cluster
+                .holds
+                .iter()
+                .filter(|hold| hold.keeps_gate)
+                .find_map(|hold| hold.object.clone()),
             paces: state.groups.values().map(|group| (group.name.clone(), pace(state, group))).collect(),
         }
     }

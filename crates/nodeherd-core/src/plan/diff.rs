@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::claim::{Claim, Claims, Membership};
+use super::scope::NodeScope;
 use super::{Change, Desired, Dispute, KeyAction, NodePlan, Note, Severity};
-use crate::model::keys::{Key, KeySet, NODEGROUP, Policy, REVISION};
+use crate::model::keys::{Key, KeySet, NODEGROUP, OWNED, Policy, REVISION};
 use crate::model::name::Owner;
 use crate::model::node::{Node, Patch};
 use crate::model::owned::{self, OwnedKeys, Record, Unreadable};
@@ -22,9 +23,10 @@ struct Draft<'a> {
     node: &'a Node,
     disputes: &'a [Dispute],
     before: &'a Record,
+    scope: &'a NodeScope<'a>,
     /// The keys that were ours before this plan, each with one of its owners.
     held: BTreeMap<&'a Key, &'a Owner>,
-    /// The keys of owners that are not declared here.
+    /// The keys of owners that are not declared here, or are out of scope.
     orphaned: BTreeMap<&'a Key, &'a Owner>,
     after: Record,
     patch: Patch,
@@ -48,23 +50,41 @@ impl Desired {
             Record::new()
         });
         let is_newer = matches!(notes[..], [Note::NewerRecord(_)]);
-        let claims = self.claims(node, &before, now, &mut notes);
+        let mut claims = self.claims(node, &before, now, &mut notes);
         let group = Owner::Group(claims.group.clone());
 
-        let mut draft = Draft::new(self, node, disputes, &before, notes);
-        draft.take_in_launch(&group, now);
+        let scope = NodeScope::new(self, node, &before, &claims);
+        let keeps_drain_taint = scope.keeps_drain_taint(node, &before, &claims);
+        let may_lift_gate = scope.may_lift_gate(node, &claims);
+        let owners = claims.all.iter().map(|claim| &claim.source.owner);
+        let rules =
+            owners.filter(|owner| matches!(owner, Owner::Rule(_))).map(|rule| rule.name().clone()).collect();
+        claims.all.retain(|claim| scope.includes(&claim.source.owner));
+
+        let mut draft = Draft::new(self, node, disputes, &before, &scope, notes);
+        if scope.includes(&group) {
+            draft.take_in_launch(&group, now);
+        }
         let wanted = draft.write_wanted(&claims);
         draft.shed_all_but(&wanted);
-        draft.record(&claims);
-        draft.lift_gate(&group, now);
         // No end state has the drain taint, so one that a dead process left behind goes too.
-        draft.patch.set(node, &Key::draining(), None);
+        if !keeps_drain_taint {
+            draft.end_drain();
+        }
+        draft.record(&claims);
+        if may_lift_gate {
+            draft.lift_gate(&group, now);
+        }
 
         let Draft { patch, mut changes, mut notes, rechecks, .. } = draft;
-        let is_writable = !is_newer && self.dissolved_group(node).is_none();
+        let is_too_large = patch.owned != node.owned && !record_fits(node, patch.owned.as_deref());
+        notes.extend(is_too_large.then_some(Note::RecordTooLarge));
+        let is_writable = !is_newer && !is_too_large && self.dissolved_group(node).is_none();
         let mut patch = Some(patch).filter(|patch| patch.changes(node) && is_writable);
         if let Some(dispute) = disputes.iter().find(|dispute| dispute.key.is_none())
-            && patch.take_if(|patch| changes.is_empty() && patch.owned == dispute.value).is_some()
+            && patch
+                .take_if(|patch| !changes.iter().any(Change::is_felt) && patch.owned == dispute.value)
+                .is_some()
         {
             notes.push(Note::Disputed(dispute.clone()));
         }
@@ -74,10 +94,11 @@ impl Desired {
         if patch.is_none() {
             changes.clear();
         }
-        let rules = claims.all.iter().filter(|claim| matches!(claim.source.owner, Owner::Rule(_)));
+
         let rechecks = rechecks.into_iter().chain(disputes.iter().map(|dispute| dispute.until));
         let mut plan = NodePlan {
-            rules: rules.map(|claim| claim.source.owner.name().clone()).collect(),
+            rules,
+            keeps_drain_taint,
             group: claims.group,
             membership: claims.membership,
             recorded: before.keys().cloned().collect(),
@@ -91,12 +112,18 @@ impl Desired {
     }
 }
 
+fn record_fits(node: &Node, record: Option<&str>) -> bool {
+    record
+        .is_none_or(|text| node.other_annotations_size + OWNED.len() + text.len() <= owned::ANNOTATIONS_LIMIT)
+}
+
 impl<'a> Draft<'a> {
     fn new(
         desired: &'a Desired,
         node: &'a Node,
         disputes: &'a [Dispute],
         before: &'a Record,
+        scope: &'a NodeScope<'a>,
         mut notes: Vec<Note>,
     ) -> Self {
         let mut held = BTreeMap::new();
@@ -104,18 +131,50 @@ impl<'a> Draft<'a> {
         let mut after = Record::new();
         for (owner, owned_keys) in before {
             let keys = owned_keys.keys.iter().map(|key| (key, owner));
-            if desired.is_known(owner) {
+            let is_known = desired.is_known(owner);
+            if is_known && scope.includes(owner) {
                 held.extend(keys);
-            } else if !owned_keys.keys.is_empty() || !owner.name().is_default_group() {
+            } else if is_known
+                || owned_keys.draining
+                || !owned_keys.keys.is_empty()
+                || !owner.name().is_default_group()
+            {
                 orphaned.extend(keys);
                 after.insert(owner.clone(), owned_keys.clone());
-                notes.push(Note::Orphan(owner.clone()));
+                notes.extend((!is_known).then(|| Note::Orphan(owner.clone())));
             }
         }
         let patch = Patch::default();
         let changes = Vec::new();
         let rechecks = Vec::new();
-        Self { desired, node, disputes, before, held, orphaned, after, patch, changes, notes, rechecks }
+        Self {
+            desired,
+            node,
+            disputes,
+            before,
+            scope,
+            held,
+            orphaned,
+            after,
+            patch,
+            changes,
+            notes,
+            rechecks,
+        }
+    }
+
+    /// The value of someone else's that this key had before it became ours.
+    fn overwritten(&self, key: &Key) -> Option<&'a str> {
+        self.before.values().find_map(|owned_keys| owned_keys.was.get(key)).map(String::as_str)
+    }
+
+    fn end_drain(&mut self) {
+        self.patch.set(self.node, &Key::draining(), None);
+        // A rule that was recorded only for its drain has nothing left on the Node.
+        self.after.retain(|owner, owned_keys| {
+            let was_draining = std::mem::take(&mut owned_keys.draining);
+            !was_draining || !owned_keys.keys.is_empty() || matches!(owner, Owner::Group(_))
+        });
     }
 
     /// Counts what the Node registered with as ours.
@@ -186,9 +245,15 @@ impl<'a> Draft<'a> {
                 .find(|(_, other)| *other != value)
                 .map(|(claim, other)| (&claim.source.owner, *other));
             let orphan = self.orphaned.get(key).copied().zip(current).filter(|(_, other)| *other != value);
+            let mut overwritten = self.overwritten(key);
             if let Some((other, other_value)) = rival.or(orphan) {
-                let sides = [(first.source.owner.clone(), value.into()), (other.clone(), other_value.into())];
-                self.notes.push(Note::Conflict { key: key.clone(), sides, undeclared: rival.is_none() });
+                // Sources that the Node is leaving write nothing more, so their difference ends by itself.
+                if first.left().is_none() {
+                    let sides =
+                        [(first.source.owner.clone(), value.into()), (other.clone(), other_value.into())];
+                    let undeclared = !self.desired.is_known(other);
+                    self.notes.push(Note::Conflict { key: key.clone(), sides, undeclared });
+                }
                 if !self.held.contains_key(key) {
                     continue;
                 }
@@ -200,12 +265,14 @@ impl<'a> Draft<'a> {
                 }
             } else if !was_ours {
                 self.change(key, KeyAction::TakeOver, Some(value), &first.source.owner);
+                overwritten = current.filter(|current| *current != value);
             } else if current != Some(value) {
                 self.change(key, KeyAction::Change, Some(value), &first.source.owner);
             }
             for (claim, _) in wishes.iter() {
                 let owned_keys = self.after.entry(claim.source.owner.clone()).or_default();
                 owned_keys.keys.insert(key.clone());
+                owned_keys.was.extend(overwritten.map(|value| (key.clone(), value.to_owned())));
                 if self.desired.is_selected(key) {
                     owned_keys.keep.insert(key.clone());
                 }
@@ -221,10 +288,12 @@ impl<'a> Draft<'a> {
             if wanted.contains(key) || self.orphaned.contains_key(key) {
                 continue;
             }
-            let stays = key.policy() != Policy::Ordinary
-                || self.desired.is_selected(key)
+            // A label that a selector reads keeps its value, or letting it go would change who matches.
+            let is_selected = self.desired.is_selected(key)
                 || self.before.values().any(|owned_keys| owned_keys.keep.contains(key));
-            if stays {
+            if let Some(earlier) = self.overwritten(key).filter(|_| !is_selected) {
+                self.change(key, KeyAction::Restore, Some(earlier), owner);
+            } else if is_selected || key.policy() != Policy::Ordinary {
                 self.change(key, KeyAction::Release, Some(current), owner);
             } else {
                 self.change(key, KeyAction::Remove, None, owner);
@@ -261,7 +330,11 @@ impl<'a> Draft<'a> {
         } else {
             owned::write(&self.after)
         };
-        if claims.membership != Membership::Recorded {
+        let is_in_scope = self.scope.includes(&Owner::Group(claims.group.clone()));
+        // Out of scope, the label only comes with the first key and goes with the last.
+        let follows_record =
+            self.patch.owned != self.node.owned && (!carries || self.node.labels.get(NODEGROUP).is_none());
+        if claims.membership != Membership::Recorded && (is_in_scope || follows_record) {
             let label = claims.group.label_value();
             self.patch.set_label(self.node, NODEGROUP, carries.then_some(label.as_str()));
         }
@@ -281,6 +354,10 @@ impl<'a> Draft<'a> {
             || is_leaving()
             || self.notes.iter().any(|note| note.severity() >= Severity::Failure)
         {
+            return;
+        }
+        if let Some(held) = &self.desired.awaited {
+            self.notes.push(Note::GatedByHold(held.clone()));
             return;
         }
         let until = cluster.gate_timeout.end(self.node.created_at);

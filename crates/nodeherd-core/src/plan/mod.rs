@@ -21,6 +21,7 @@ mod note;
 mod pace;
 mod release;
 mod rules;
+mod scope;
 mod source;
 mod summary;
 
@@ -52,6 +53,8 @@ pub enum KeyAction {
     TakeOver,
     /// It is ours and no longer declared, so it goes.
     Remove,
+    /// It is no longer declared, and gets back the value that someone else had given it.
+    Restore,
     /// It is no longer declared but stays, as someone else's.
     Release,
 }
@@ -76,6 +79,26 @@ impl Change {
     pub fn evicts(&self) -> bool {
         matches!(self.key, Key::Taint(_, Effect::NoExecute)) && self.to.is_some() && self.to != self.from
     }
+
+    /// Whether it changes or removes a value that the Node has.
+    pub fn undoes(&self) -> bool {
+        self.from.is_some() && self.to != self.from && self.key != Key::gate()
+    }
+
+    /// Whether a pod that a selector or a toleration lets onto the Node can be barred by it.
+    pub fn can_bar_pods(&self) -> bool {
+        match self.key {
+            Key::Label(_) => self.undoes(),
+            Key::Taint(_, effect) => {
+                effect != Effect::PreferNoSchedule && self.to.is_some() && self.to != self.from
+            }
+        }
+    }
+
+    /// Whether it replaces a different value that someone else set.
+    pub fn overwrites(&self) -> bool {
+        self.action == KeyAction::TakeOver && self.to != self.from
+    }
 }
 
 /// The plan for one Node.
@@ -95,6 +118,8 @@ pub struct NodePlan {
     pub notes: Vec<Note>,
     /// The write that does all of it. None if nothing differs, or the Node is not to be touched.
     pub patch: Option<Patch>,
+    /// Whether its drain taint is for a group or rule that is out of scope, and so stays.
+    pub keeps_drain_taint: bool,
     /// When the plan changes by the mere passing of time.
     pub recheck_at: Option<Timestamp>,
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Dispute;
 use crate::model::keys::{JOIN, Key, OWNED, PAUSED};
 use crate::model::name::{Name, Owner};
+use crate::model::owned::ANNOTATIONS_LIMIT;
 use crate::model::text::quoted;
 
 /// How much a note matters.
@@ -38,6 +39,12 @@ pub enum Note {
     Disputed(Dispute),
     /// A later release wrote the annotation, in this version of the format.
     NewerRecord(u64),
+    /// With our record, the Node's annotations would be past the API server's limit.
+    RecordTooLarge,
+    /// Only our own annotation or group label changes. The Node is then in this group.
+    OnlyRecord(Name),
+    /// The gate stays, since this group or rule is held and may have keys for the Node.
+    GatedByHold(Owner),
     /// The annotation is unreadable, and is written anew.
     DamagedRecord,
     /// The annotation lists an owner that is not declared here.
@@ -47,6 +54,15 @@ pub enum Note {
         /// The one that has it.
         winner: Owner,
         /// The one that does not.
+        loser: Owner,
+        /// Whether their priorities differ, so that someone has chosen.
+        is_by_priority: bool,
+    },
+    /// A group that the files declare gets no Node, since a group that they lack outranks it wherever it matches.
+    Outranked {
+        /// The one that the files lack.
+        winner: Owner,
+        /// The one that they declare.
         loser: Owner,
     },
     /// This source matches, but does not reach the control plane.
@@ -75,17 +91,21 @@ impl Note {
     /// How much it matters.
     pub fn severity(&self) -> Severity {
         match self {
-            Self::Conflict { .. } => Severity::Error,
-            Self::Disputed(_) | Self::NewerRecord(_) => Severity::Failure,
-            Self::Leaving(..) | Self::Gated | Self::Paced(..) | Self::ControlPlane(Owner::Rule(_)) => {
-                Severity::Info
-            }
+            Self::Conflict { .. } | Self::Outranked { .. } | Self::RecordTooLarge => Severity::Error,
+            Self::Disputed(_) | Self::NewerRecord(_) | Self::GatedByHold(_) => Severity::Failure,
+            Self::Overlap { is_by_priority: true, .. }
+            | Self::OnlyRecord(_)
+            | Self::Leaving(..)
+            | Self::Gated
+            | Self::Paced(..)
+            | Self::ControlPlane(Owner::Rule(_)) => Severity::Info,
             _ => Severity::Warning,
         }
     }
 }
 
 impl fmt::Display for Note {
+    #[expect(clippy::too_many_lines, reason = "it is one sentence for each note")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Conflict { key, sides: [(one, value), (other, other_value)], undeclared } => {
@@ -115,7 +135,31 @@ impl fmt::Display for Note {
             Self::Orphan(owner) => {
                 write!(f, "{owner} is not declared here, so its keys are left alone; --prune removes them")
             }
-            Self::Overlap { winner, loser } => {
+            Self::RecordTooLarge => write!(
+                f,
+                "with {OWNED}, its annotations would be past the API server's limit of {} KiB; \
+                 give it fewer keys, or shorten its other annotations",
+                ANNOTATIONS_LIMIT >> 10
+            ),
+            Self::Outranked { winner, loser } => write!(
+                f,
+                "{winner}, which is not in the files, outranks {loser} for all its nodes; if that is a rename, \
+                 pass --prune or delete {winner}, and if not, set their priority"
+            ),
+            Self::OnlyRecord(group) => write!(
+                f,
+                "no key changes; nodeherd only updates its own record of the node, which is in group {group}"
+            ),
+            Self::GatedByHold(owner) => {
+                write!(
+                    f,
+                    "keeps the gate taint while {owner} is held, since this server has no earlier version of it"
+                )
+            }
+            Self::Overlap { winner, loser, is_by_priority: true } => {
+                write!(f, "{winner} and {loser} both match, and {winner} has the higher priority")
+            }
+            Self::Overlap { winner, loser, is_by_priority: false } => {
                 write!(
                     f,
                     "{winner} and {loser} both match, and {winner} wins; narrow one, or set their priority"

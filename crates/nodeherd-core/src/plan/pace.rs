@@ -9,7 +9,7 @@ use crate::model::keys::Key;
 use crate::model::machine_spec::Rollout;
 use crate::model::name::Owner;
 use crate::model::node::{Node, Patch};
-use crate::model::owned::{self, Record};
+use crate::model::owned;
 
 /// How a group's changes go out.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,10 +29,6 @@ impl Change {
     pub fn is_felt(&self) -> bool {
         self.from != self.to
     }
-}
-
-fn record(text: Option<&String>) -> Record {
-    text.and_then(|text| owned::read(text).ok()).unwrap_or_default()
 }
 
 impl NodePlan {
@@ -55,18 +51,20 @@ impl NodePlan {
         }
 
         // The record gains what is written, and loses only what goes or is let go of.
-        let before = record(node.owned.as_ref());
+        let before = owned::read_or_empty(node.owned.as_deref());
         let mut after = before.clone();
-        let end = record(self.patch.as_ref().and_then(|patch| patch.owned.as_ref()));
+        let end = owned::read_or_empty(self.patch.as_ref().and_then(|patch| patch.owned.as_deref()));
         for Change { key, action, owner, .. } in &changes {
             if let Some(owned_keys) = end.get(owner).filter(|owned_keys| owned_keys.keys.contains(key)) {
                 let own = after.entry(owner.clone()).or_default();
                 own.keys.insert(key.clone());
                 own.keep.extend(owned_keys.keep.get(key).cloned());
-            } else if matches!(action, KeyAction::Remove | KeyAction::Release) {
+                own.was.extend(owned_keys.was.get(key).map(|value| (key.clone(), value.clone())));
+            } else if matches!(action, KeyAction::Remove | KeyAction::Restore | KeyAction::Release) {
                 for owned_keys in after.values_mut() {
                     owned_keys.keys.remove(key);
                     owned_keys.keep.remove(key);
+                    owned_keys.was.remove(key);
                 }
             }
         }

@@ -36,6 +36,7 @@ impl Desired {
                 })
             }));
             owned_keys.keep.retain(|key| owned_keys.keys.contains(key));
+            owned_keys.was.retain(|key, _| owned_keys.keys.contains(key));
             let is_spent = count > 0 && owned_keys.keys.is_empty() && matches!(owner, Owner::Rule(_));
             !is_whole(owner) && !is_spent
         });
@@ -44,7 +45,9 @@ impl Desired {
         }
 
         let mut patch = Patch { owned: owned::write(&after), ..Patch::default() };
-        patch.set(node, &Key::draining(), None);
+        if !after.iter().any(|(owner, owned_keys)| owned_keys.draining && !self.scope.includes(owner)) {
+            patch.set(node, &Key::draining(), None);
+        }
         if released.cluster || before.keys().any(|owner| matches!(owner, Owner::Group(_)) && is_whole(owner))
         {
             patch.set(node, &Key::gate(), None);
@@ -94,6 +97,7 @@ fn unclaimed(node: &Node) -> NodePlan {
         changes,
         notes,
         patch: None,
+        keeps_drain_taint: false,
         recheck_at: None,
     }
 }

@@ -1,7 +1,8 @@
 //! The plans of all Nodes, turned round to read by group and rule.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::plan::Severity;
 use jiff::Timestamp;
 
 use super::{Change, Desired, Note};
@@ -29,6 +30,10 @@ pub struct Summary {
     pub written: Vec<String>,
     /// Every group and rule that is in force or has something to shed.
     pub sources: BTreeMap<Owner, SourceSummary>,
+    /// The Nodes that are out of step and are not written to, since they are paused or at fault.
+    pub stuck: Vec<String>,
+    /// The groups and rules that some Node's annotation lists.
+    pub recorded: BTreeSet<Owner>,
     /// Each note, and the Nodes that it is about.
     pub notes: BTreeMap<Note, Vec<String>>,
 }
@@ -40,13 +45,24 @@ impl Summary {
         let sources = sources.map(|source| (source.owner.clone(), SourceSummary::default())).collect();
         let mut summary = Self { nodes: nodes.len(), sources, ..Self::default() };
         for node in nodes {
-            let plan = desired.plan(node, &[], now);
+            let mut plan = desired.plan(node, &[], now);
             let name = || node.name.clone();
             for owner in plan.owners() {
                 summary.sources.entry(owner).or_default().nodes.push(name());
             }
+            for owner in &plan.recorded {
+                if !summary.recorded.contains(owner) {
+                    summary.recorded.insert(owner.clone());
+                }
+            }
+            if plan.notes.iter().any(|note| *note == Note::Paused || note.severity() >= Severity::Failure) {
+                summary.stuck.push(name());
+            }
             if let Some(patch) = &plan.patch {
                 summary.written.push(name());
+                let is_explained = !plan.changes.is_empty()
+                    || plan.notes.iter().any(|note| matches!(note, Note::Leaving(..)));
+                plan.notes.extend((!is_explained).then(|| Note::OnlyRecord(plan.group.clone())));
                 if let Some(old) =
                     node.labels.get(NODEGROUP).filter(|old| *old != plan.group.label_value().as_str())
                     && patch.labels.contains_key(NODEGROUP)
@@ -64,6 +80,21 @@ impl Summary {
             }
         }
         summary
+    }
+
+    /// Makes an error of each overlap that leaves a `declared` group with no Node, in favour of one that is not.
+    pub fn flag_outranked(&mut self, is_declared: impl Fn(&Owner) -> bool) {
+        let notes = std::mem::take(&mut self.notes).into_iter().map(|(note, nodes)| match note {
+            Note::Overlap { winner, loser, is_by_priority: false }
+                if is_declared(&loser)
+                    && !is_declared(&winner)
+                    && self.sources.get(&loser).is_none_or(|source| source.nodes.is_empty()) =>
+            {
+                (Note::Outranked { winner, loser }, nodes)
+            }
+            other => (other, nodes),
+        });
+        self.notes = notes.collect();
     }
 
     /// The owners that Nodes list and that are not declared here.

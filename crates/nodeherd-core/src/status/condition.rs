@@ -50,6 +50,8 @@ pub enum Reason {
     Deleting,
     /// It has a malformed label.
     InvalidSpec,
+    /// A change to it in the server's files is not in force.
+    Held,
     /// The cluster cannot be seen or written.
     ClusterUnreachable,
     /// Its machines cannot be brought to what is declared.
@@ -82,6 +84,7 @@ impl Condition {
             | Reason::Paused
             | Reason::Deleting => Phase::Reconciling,
             Reason::InvalidSpec
+            | Reason::Held
             | Reason::ClusterUnreachable
             | Reason::MachinesStuck
             | Reason::NodesFailed => Phase::Stalled,
@@ -123,6 +126,14 @@ pub fn group_condition(state: &ClusterState, group: &Group) -> Condition {
         && let Some(condition) = malformed_label(group)
     {
         return condition;
+    }
+    if group.life == Lifecycle::Declared && state.has_lost_user_data(&group.name, group.effective_spec()) {
+        let message = Some(
+            "its user data was lost with the key, so its machines are left alone; apply its file again"
+                .into(),
+        );
+        let operation = last_operation(&group.history);
+        return Condition { operation, reason: Reason::MachinesStuck, message, stalled_since: None };
     }
     let pool = state.status.pools.get(&group.name);
     let (reason, message) = judge(state, group.history.generation, Some(&group.owner()), pool);
@@ -199,14 +210,20 @@ fn judge(
     let no_nodes = NodeCounts::default();
     let counts = owner.map_or(Some(&status.all), |owner| status.sources.get(owner)).unwrap_or(&no_nodes);
     let unfinished_pool = pool.filter(|pool| pool.pending > 0);
-    let is_observed = status.generation >= generation;
-    let outage = status.error.as_ref().filter(|outage| outage.generation >= generation);
-
-    // An outage fails only an object that has work to do.
-    if let Some(outage) = outage
-        && (!is_observed || counts.pending > 0 || unfinished_pool.is_some())
+    let is_observed = status.generation >= generation && status.waiting.is_none();
+    // Ready means seen just now, so an outage leaves no object ready, even one that had nothing to do.
+    if let Some(outage) =
+        status.error.as_ref().filter(|outage| is_observed || outage.generation >= generation)
     {
         return (Reason::ClusterUnreachable, Some(outage.message.clone()));
+    }
+    let mut holds =
+        state.cluster.holds.iter().filter(|hold| owner.is_none() || hold.object.as_ref() == owner);
+    if let Some(hold) = holds.next() {
+        let others = Some(holds.count()).filter(|others| *others > 0);
+        let others =
+            others.map(|others| format!(" (and {others} more; see `nodeherd status`)")).unwrap_or_default();
+        return (Reason::Held, Some(format!("held: {hold}{others}")));
     }
     if !is_observed {
         let message = status.waiting.clone().unwrap_or_else(|| "the nodes are yet to be checked".into());
@@ -229,5 +246,5 @@ fn judge(
     if counts.paused > 0 {
         return (Reason::Paused, Some(format!("{} paused and out of step", count(counts.paused, "node"))));
     }
-    (Reason::Converged, outage.map(|outage| format!("as last seen; now: {}", outage.message)))
+    (Reason::Converged, None)
 }

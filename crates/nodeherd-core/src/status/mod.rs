@@ -4,11 +4,13 @@
 //! each Node's plan --count_nodes--> ClusterStatus (stored) --> a Condition for each object
 //! ```
 
+mod attention;
 mod condition;
 mod counts;
 mod progress;
 mod record;
 
+pub use self::attention::{Attention, needs_attention};
 pub use self::condition::{
     Condition, Operation, Phase, Reason, cluster_condition, group_condition, rule_condition,
 };

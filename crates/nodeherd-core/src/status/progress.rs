@@ -10,11 +10,14 @@ const CLEAN_UP: Duration = Duration::from_secs(20);
 
 /// One look at a cluster's status.
 #[derive(Debug, Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Observation {
     /// The generation that the Nodes were compared with.
     pub observed_generation: u64,
     /// The generation that could not be carried out, if the cluster is out of reach.
     pub outage_generation: Option<u64>,
+    /// Whether nobody watches the Nodes just now, so that the counts may be out of date.
+    pub is_unwatched: bool,
     /// How many Nodes are yet to be written.
     pub pending_nodes: usize,
     /// Whether they all wait behind a drain that has failed.
@@ -68,14 +71,15 @@ impl ProgressWatch {
 
     /// Judges a look that was taken at `elapsed` since the wait began.
     pub fn judge(&mut self, seen: &Observation, elapsed: Duration) -> WaitOutcome {
-        if self.is_observed(seen.observed_generation) {
+        let is_current = seen.outage_generation.is_none() && !seen.is_unwatched;
+        if is_current && self.is_observed(seen.observed_generation) {
             let open: Vec<_> = seen.pools.iter().filter(|pool| self.waits_for(pool, elapsed)).collect();
             if (seen.pending_nodes == 0 || seen.is_blocked) && open.is_empty() {
                 return WaitOutcome::Settled;
             }
             // Booting and draining machines have timeouts of their own, so they count as progress.
             let has_healthy_pool = open.iter().any(|pool| pool.fault.is_none() && pool.stuck.is_none());
-            let is_on_its_way = seen.outage_generation.is_none() && (has_healthy_pool || seen.has_timed_wait);
+            let is_on_its_way = has_healthy_pool || seen.has_timed_wait;
             if is_on_its_way || seen.has_new_wait || seen.pending_nodes < self.fewest_pending {
                 self.moved_at = elapsed;
             }

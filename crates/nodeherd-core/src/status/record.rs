@@ -9,12 +9,21 @@ use super::{Phase, group_condition};
 use crate::edit;
 use crate::model::cluster::{ClusterState, Lifecycle};
 use crate::model::name::{Name, Owner};
+use crate::model::scope::WriteScope;
 use crate::model::status::ClusterStatus;
 
 /// Records how the Nodes stand, and forgets the retired owners that no Node lists any more.
 ///
-/// A status of an earlier generation, or of a cluster that could not be seen, forgets nothing.
-pub fn record_status(state: &mut ClusterState, status: ClusterStatus, now: Timestamp) {
+/// A status of an earlier generation, or of a cluster that could not be seen, forgets nothing. Nor does a
+/// status say anything of what is outside the `scope` of its loop.
+pub fn record_status(
+    state: &mut ClusterState,
+    mut status: ClusterStatus,
+    scope: &WriteScope,
+    now: Timestamp,
+) {
+    let unseen = state.status.pools.iter().filter(|(group, _)| !scope.includes_group(group));
+    status.pools.extend(unseen.map(|(group, pool)| (group.clone(), pool.clone())));
     if status.generation == state.cluster.generation && status.error.is_none() {
         let peopled: BTreeSet<_> = state.live_machines().map(|machine| machine.group.clone()).collect();
         let has_machines = |name: &Name| {
@@ -22,10 +31,13 @@ pub fn record_status(state: &mut ClusterState, status: ClusterStatus, now: Times
         };
         let retired = &mut state.cluster.retired;
         retired.retain(|owner| {
-            status.sources.contains_key(owner) || matches!(owner, Owner::Group(name) if has_machines(name))
+            !scope.includes(owner)
+                || status.sources.contains_key(owner)
+                || matches!(owner, Owner::Group(name) if has_machines(name))
         });
         state.groups.retain(|_, group| group.life != Lifecycle::Deleting || retired.contains(&group.owner()));
         state.cluster.paused.retain(|name| state.groups.contains_key(name));
+        state.cluster.made_by_command.retain(|name| state.groups.contains_key(name));
     }
     edit::drop_unused_credentials(state);
     state.cluster.released = state.released();

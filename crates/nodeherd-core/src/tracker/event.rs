@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::model::cluster::Cluster;
+use crate::model::hold::StoredHold;
 use crate::model::keys::Key;
 use crate::model::node::Node;
-use crate::model::text::some_of;
+use crate::model::text::{quoted, some_of};
 use crate::plan::{Change, KeyAction};
 
 /// The longest message that the API server takes for a new kind of Event.
@@ -24,8 +26,8 @@ pub enum EventReason {
     Draining,
     /// An eviction was refused.
     EvictionBlocked,
-    /// A NoExecute taint went on with no drain, since pods may not be listed.
-    TaintedBlind,
+    /// A change in a server's files waits for an approval, or is invalid.
+    Held,
     /// The Node cannot be brought into step.
     OutOfStep,
 }
@@ -35,7 +37,7 @@ impl EventReason {
     pub fn is_warning(self) -> bool {
         match self {
             Self::Updated | Self::Draining => false,
-            Self::EvictionBlocked | Self::TaintedBlind | Self::OutOfStep => true,
+            Self::EvictionBlocked | Self::Held | Self::OutOfStep => true,
         }
     }
 }
@@ -43,9 +45,11 @@ impl EventReason {
 /// One Event.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {
-    /// The Node's name.
-    pub node: String,
-    /// The Node's UID.
+    /// The kind of the object that it is about, which has no namespace.
+    pub kind: &'static str,
+    /// That object's name.
+    pub name: String,
+    /// That object's UID.
     pub uid: String,
     /// Why it is written.
     pub reason: EventReason,
@@ -54,9 +58,29 @@ pub struct Event {
 }
 
 impl Event {
-    pub(super) fn new(node: &Node, reason: EventReason, mut message: String) -> Self {
-        message.truncate(message.floor_char_boundary(LONGEST));
-        Self { node: node.name.clone(), uid: node.uid.clone(), reason, message }
+    pub(super) fn new(node: &Node, reason: EventReason, message: String) -> Self {
+        Self { kind: "Node", name: node.name.clone(), uid: node.uid.clone(), reason, message }.shortened()
+    }
+
+    /// Tells of a hold, on the namespace by which the cluster is known.
+    pub fn of_hold(cluster: &Cluster, hold: &StoredHold) -> Self {
+        let name = "kube-system".into();
+        let uid = cluster.uid.clone();
+        Self { kind: "Namespace", name, uid, reason: EventReason::Held, message: hold.to_string() }
+            .shortened()
+    }
+
+    /// Names the writer whose change was put right.
+    #[must_use]
+    pub fn blaming(mut self, key: &Key, manager: &str) -> Self {
+        let field = if let Key::Label(key) = key { format!("label {key}") } else { "the taints".into() };
+        self.message = format!("{}. Field manager {} had last set {field}", self.message, quoted(manager));
+        self.shortened()
+    }
+
+    fn shortened(mut self) -> Self {
+        self.message.truncate(self.message.floor_char_boundary(LONGEST));
+        self
     }
 
     /// What a write did, if it changed any label or taint.
@@ -70,10 +94,16 @@ impl Event {
             let verb = match action {
                 KeyAction::Add => "added",
                 KeyAction::Remove => "removed",
+                KeyAction::Restore => "restored",
                 KeyAction::Change | KeyAction::TakeOver | KeyAction::Release => "set",
             };
             let spelt = key.with_value(to.as_ref().or(from.as_ref()).map_or("", String::as_str));
-            by_owner.entry(owner).or_default().push(format!("{verb} {} {spelt}", key.kind()));
+            let was = from
+                .as_ref()
+                .filter(|_| to.is_some())
+                .map(|from| format!(" (was {from:?})"))
+                .unwrap_or_default();
+            by_owner.entry(owner).or_default().push(format!("{verb} {} {spelt}{was}", key.kind()));
         }
         let parts = by_owner.iter().map(|(owner, done)| format!("{owner}: {}", some_of(done, 6)));
         Some(Self::new(node, EventReason::Updated, parts.reduce(|all, next| format!("{all}; {next}"))?))

@@ -9,11 +9,13 @@ mod event;
 mod next_step;
 mod pod_check;
 mod report;
+mod shown;
 mod slots;
 mod tracked;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -24,12 +26,13 @@ use self::tracked::{Arrival, Delay, Pods, QueueState, Tracked};
 use crate::model::keys::{Key, KeySet};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
-use crate::model::status::ClusterStatus;
-use crate::plan::{Affected, Desired, Dispute, Note};
+use crate::model::status::NextBatch;
+use crate::plan::{Affected, Desired, Dispute, Membership, NodePlan, Note};
 use crate::status::{NodeStatus, SyncState};
 
 pub use self::event::{Event, EventReason};
 pub use self::pod_check::{PodCheck, PodCheckResult};
+pub use self::shown::ShownChanges;
 pub use self::write::{NodeWrite, WriteFailure, WriteOutcome};
 
 /// Conflicts in a row that are retried without a pause.
@@ -57,6 +60,9 @@ pub struct Tracker {
     /// For ordinary writes, and for drains and warnings, which those must not crowd out.
     event_limits: [EventRateLimit; 2],
     events: Vec<Event>,
+    /// With no server: all that may be written.
+    shown: Option<Arc<ShownChanges>>,
+    unshown: Option<String>,
 }
 
 /// Whether `new` is known to be no later than `old`. A watch can lag behind the reply to a write.
@@ -69,8 +75,18 @@ impl Tracker {
     /// Starts from a whole listing.
     pub fn new(desired: Desired, nodes: Vec<Node>, now: Timestamp) -> Self {
         let (queue, timers, inquiries, slots, event_limits, events) = Default::default();
-        let mut tracker =
-            Self { desired, nodes: BTreeMap::new(), queue, timers, inquiries, slots, event_limits, events };
+        let mut tracker = Self {
+            desired,
+            nodes: BTreeMap::new(),
+            queue,
+            timers,
+            inquiries,
+            slots,
+            event_limits,
+            events,
+            shown: None,
+            unshown: None,
+        };
         // Each goes to the front, so this leaves them in order.
         for node in nodes.into_iter().rev() {
             tracker.take_in(node, Arrival::Unseen, now);
@@ -78,9 +94,42 @@ impl Tracker {
         tracker
     }
 
-    /// Goes on from what an earlier loop reported, so that a restart cuts no interval short.
-    pub fn resume(&mut self, earlier: &ClusterStatus) {
-        self.slots.resume(&earlier.next_batches);
+    /// Goes on from the intervals that an earlier loop began, so that a restart cuts none short.
+    pub fn resume(&mut self, next_batches: &BTreeMap<Name, NextBatch>) {
+        self.slots.resume(next_batches);
+    }
+
+    /// The intervals that are running.
+    pub fn next_batches(&self) -> BTreeMap<Name, NextBatch> {
+        self.slots.next_batches()
+    }
+
+    /// Allows only the changes that a plan showed. At the first that it did not, all work stops.
+    pub fn keep_to(&mut self, shown: Arc<ShownChanges>, now: Timestamp) {
+        self.shown = Some(shown);
+        // All are checked before any is written, so that a plan which is out of date is not half carried out.
+        let mut pending =
+            self.nodes.values().filter(|tracked| tracked.status.sync_state == SyncState::Pending);
+        self.unshown = pending
+            .find_map(|tracked| self.find_unshown(tracked, &self.desired.plan(&tracked.node, &[], now)));
+    }
+
+    /// Why the work has stopped, if the cluster needs a change that was not shown.
+    pub fn unshown(&self) -> Option<&str> {
+        self.unshown.as_deref()
+    }
+
+    fn find_unshown(&self, tracked: &Tracked, plan: &NodePlan) -> Option<String> {
+        let node = &tracked.node;
+        let is_joining = node.value(&Key::gate()).is_some() || plan.membership == Membership::Machine;
+        let change =
+            self.shown.as_ref()?.first_unshown(node, &plan.changes, tracked.was_written, is_joining)?;
+        Some(format!(
+            "{} {} of {} has changed since the plan was made",
+            change.key.kind(),
+            change.key,
+            node.name
+        ))
     }
 
     /// The Nodes, as last seen.
@@ -114,6 +163,12 @@ impl Tracker {
         }
         self.desired = desired;
         for name in &to_plan {
+            if let Some(tracked) =
+                self.nodes.get_mut(name).filter(|tracked| !tracked.contention.disputes().is_empty())
+            {
+                let plan = self.desired.plan(&tracked.node, tracked.contention.disputes(), now);
+                tracked.contention.keep_only(|dispute| plan.notes.contains(&Note::Disputed(dispute.clone())));
+            }
             self.replan(name, false, now);
         }
         self.slots.mark_dirty();
@@ -121,7 +176,7 @@ impl Tracker {
     }
 
     /// Takes in a later ledger, and plans the Nodes of the machines that are new in it.
-    pub fn set_machines(&mut self, machines: std::sync::Arc<crate::model::machine::Ledger>, now: Timestamp) {
+    pub fn set_machines(&mut self, machines: Arc<crate::model::machine::Ledger>, now: Timestamp) {
         for name in self.desired.set_machines(machines) {
             self.replan(&name, true, now);
         }
@@ -206,13 +261,18 @@ impl Tracker {
     pub fn next_work(&mut self, now: Timestamp) -> Option<Work> {
         loop {
             self.admit(now);
+            if self.unshown.is_some() {
+                return None;
+            }
             let name = self.queue.pop_front()?;
             let Some(tracked) =
-                self.nodes.get_mut(&name).filter(|tracked| tracked.queue_state == QueueState::Queued)
+                self.nodes.get(&name).filter(|tracked| tracked.queue_state == QueueState::Queued)
             else {
                 continue;
             };
             let plan = self.desired.plan(&tracked.node, tracked.contention.disputes(), now);
+            self.unshown = self.find_unshown(tracked, &plan);
+            let tracked = self.nodes.get_mut(&name).filter(|_| self.unshown.is_none())?;
             let step = tracked.next_step(&plan, &self.desired, &mut self.slots, now).step;
             tracked.queue_state = if step.is_some() { QueueState::Writing } else { QueueState::Idle };
             match step {
@@ -262,6 +322,7 @@ impl Tracker {
             }
             WriteOutcome::Written(node) => {
                 tracked.forget_failures();
+                tracked.was_written = true;
                 tracked.contention.wrote(&job.changes, &job.patch, job.is_repair, now);
                 Some(node)
             }

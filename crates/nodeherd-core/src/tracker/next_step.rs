@@ -16,6 +16,7 @@ use crate::model::keys::Key;
 use crate::model::machine_spec::Rollout;
 use crate::model::name::Owner;
 use crate::model::node::{Node, Patch};
+use crate::model::owned;
 use crate::plan::{Change, Desired, KeyAction, NodePlan, Pace};
 
 const TIME_ADDED: &str = "timeAdded";
@@ -142,7 +143,7 @@ impl Tracked {
             }
             _ if groups_wait => {
                 let (mut patch, changes) = plan.without(&self.node, is_group);
-                patch.set(&self.node, &Key::draining(), None);
+                self.lift_drain_taint(plan, &mut patch);
                 NextStep { step: Some(NodeStep::Write(patch, changes)), delay }
             }
             _ => NextStep {
@@ -150,6 +151,18 @@ impl Tracked {
                 delay,
             },
         }
+    }
+
+    fn lift_drain_taint(&self, plan: &NodePlan, patch: &mut Patch) {
+        if plan.keeps_drain_taint || !self.is_draining() {
+            return;
+        }
+        patch.set(&self.node, &Key::draining(), None);
+        let mut record = owned::read_or_empty(patch.owned.as_deref());
+        for owned_keys in record.values_mut() {
+            owned_keys.draining = false;
+        }
+        patch.owned = owned::write(&record);
     }
 
     fn is_draining(&self) -> bool {
@@ -203,7 +216,7 @@ impl Tracked {
 
         let drain_taint = Key::draining();
         if !wants_drain_taint {
-            patch.set(&self.node, &drain_taint, None);
+            self.lift_drain_taint(plan, &mut patch);
         } else if self.node.value(&drain_taint).is_none() && self.dispute().is_none() {
             patch.set(&self.node, &drain_taint, Some(""));
             // The Node is the record of when its drain began.
@@ -212,6 +225,9 @@ impl Tracked {
             }
             let owner =
                 evicting.first().map_or_else(|| Owner::Group(plan.group.clone()), |owner| (*owner).clone());
+            let mut record = owned::read_or_empty(patch.owned.as_deref());
+            record.entry(owner.clone()).or_default().draining = true;
+            patch.owned = owned::write(&record);
             changes.push(Change {
                 key: drain_taint,
                 action: KeyAction::Add,

@@ -31,7 +31,7 @@ pub enum PodCheckResult {
         /// The first whose eviction was refused, and why.
         refusal: Option<String>,
     },
-    /// Pods may not be listed, so the taint goes on unaided.
+    /// Pods may not be listed, so the taint waits.
     PodsForbidden,
     /// The API server failed, for this reason.
     Failed(super::WriteFailure, String),

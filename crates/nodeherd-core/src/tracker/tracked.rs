@@ -49,6 +49,8 @@ pub(super) struct Tracked {
     pub recheck_at: Option<Timestamp>,
     /// Whether it has been in step with the present declarations.
     pub was_in_step: bool,
+    /// Whether this loop has written to it.
+    pub was_written: bool,
     pub arrival: Arrival,
     pub contention: Contention,
     pub drain: Option<Box<Drain>>,
@@ -67,6 +69,7 @@ impl Tracked {
             is_admitted: false,
             recheck_at: None,
             was_in_step: false,
+            was_written: false,
             arrival,
             contention: Contention::default(),
             drain: None,
@@ -105,9 +108,11 @@ impl Tracked {
         let (pods, refusal) = match finding {
             PodCheckResult::Pods { pods, refusal } => (pods, refusal),
             PodCheckResult::PodsForbidden => {
-                drain.pods = Pods::Hidden;
-                let message = "Its pods may not be listed, so a NoExecute taint goes on without a drain";
-                return Some(Event::new(&self.node, EventReason::TaintedBlind, message.into()));
+                let reason = "its pods may not be listed, so it cannot be drained for a NoExecute taint; \
+    grant the kubeconfig's user list on pods and create on pods/eviction";
+                self.fail(WriteFailure::Refused, reason.into(), now);
+                self.last_error = Some((WriteFailure::Refused, true));
+                return None;
             }
             PodCheckResult::Failed(failure, reason) => {
                 self.fail(failure, reason, now);
@@ -188,8 +193,6 @@ pub(super) enum Pods {
     Unknown,
     Some,
     None,
-    /// They may not be listed.
-    Hidden,
 }
 
 /// Why the whole of a plan is not written now.

@@ -1,6 +1,8 @@
 //! One write to a Node, and how it ended.
 
-use super::Event;
+use crate::plan::KeyAction;
+
+use super::{Event, Key};
 use crate::model::node::{Node, Patch};
 use crate::plan::Change;
 
@@ -15,6 +17,19 @@ pub struct NodeWrite {
     pub event: Option<Event>,
     pub(super) changes: Vec<Change>,
     pub(super) is_repair: bool,
+}
+
+impl NodeWrite {
+    /// If this write puts right what someone else changed: the first such key that Kubernetes can still name the
+    /// writer of. It records nobody for a label that is gone.
+    pub fn repaired_key(&self) -> Option<&Key> {
+        let has_writer = |change: &&Change| change.from.is_some() || matches!(change.key, Key::Taint(..));
+        let mut repairs =
+            self.changes.iter().filter(|change| self.is_repair && change.is_felt()).filter(has_writer);
+        repairs
+            .find(|change| matches!(change.action, KeyAction::Add | KeyAction::Change))
+            .map(|change| &change.key)
+    }
 }
 
 /// Why a write failed, which decides how soon it is reported.

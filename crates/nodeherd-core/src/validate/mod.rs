@@ -1,24 +1,24 @@
 //! The rules that declarations must keep, alone and together.
 
 pub mod machines;
-mod side_effects;
+
 mod size;
 
-pub use self::side_effects::check_side_effects;
 pub use self::size::{not_resizable, size};
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::model::cluster::{ClusterState, Lifecycle};
 use crate::model::control_plane;
 use crate::model::keys::{self, Key, KeySet, Policy};
 use crate::model::label::{LabelKey, Labels, kubelet_may_set};
-use crate::model::name::{DEFAULT_MASTER, Name, Owner};
+use crate::model::name::{DEFAULT_MASTER, Name, NodePattern, Owner};
+use crate::model::node::Node;
 use crate::model::problem::{Kind, Problem};
 use crate::model::selector::Selector;
-use crate::model::spec::{Declared, GroupSpec, MASTER_ROLE, RuleSpec};
+use crate::model::spec::{Declared, GroupSpec, MASTER_ROLE, RuleSpec, Settings};
 use crate::model::taint::Taint;
-use crate::model::text::{closest, quoted};
+use crate::model::text::{closest, quoted, some_of};
 
 /// The most entries in one map of labels or settings.
 pub const MAX_LABELS: usize = 256;
@@ -178,6 +178,38 @@ pub fn group(name: &Name, spec: &GroupSpec) -> Vec<Problem> {
     let forgeable = spec.selector.as_ref().is_some_and(|selector| !selector.is_trusted());
     check.restricted("controller_labels", &keys::key_set([&spec.controller_labels], &[]), forgeable);
     check.problems
+}
+
+/// A warning for entries of a group's `labels` that set nothing. In a file they were probably meant for Nodes.
+pub fn idle_settings(spec: &GroupSpec) -> Option<Problem> {
+    const STEERING: [&str; 4] = ["availability_zone", "auto_scaling_enabled", "selector", "target"];
+    let idle: Vec<_> =
+        spec.labels.iter().flat_map(Settings::keys).filter(|key| !STEERING.contains(&key.as_str())).collect();
+    let message = format!(
+        "nodeherd has no setting {}, and `labels` reach no node; to label nodes, write `node_labels`",
+        some_of(&idle, 5)
+    );
+    (!idle.is_empty()).then(|| Problem::new(Kind::Warning, message).at(&["labels"]))
+}
+
+/// A warning for each of these groups and rules that lists names which no Node has.
+pub fn unknown_nodes<'a>(
+    state: &ClusterState,
+    owners: impl Iterator<Item = &'a Owner>,
+    nodes: &[Node],
+) -> Vec<Problem> {
+    let names: HashSet<_> = nodes.iter().map(|node| node.name.as_str()).collect();
+    let warning = |owner: &Owner| {
+        let patterns = match owner {
+            Owner::Group(name) => &state.groups.get(name)?.in_force()?.nodes,
+            Owner::Rule(name) => &state.rules.get(name)?.spec.nodes,
+        };
+        let exact = patterns.iter().filter_map(NodePattern::exact);
+        let unknown: Vec<_> = exact.filter(|name| !names.contains(name.as_str())).collect();
+        let message = format!("no node of cluster {} is named {}", state.cluster.name, some_of(&unknown, 5));
+        (!unknown.is_empty()).then(|| Problem::new(Kind::Warning, message).about(owner).at(&["nodes"]))
+    };
+    owners.filter_map(warning).collect()
 }
 
 /// The problems that a rule has by itself.

@@ -69,7 +69,7 @@ impl World {
         edit::declare(
             &mut self.state,
             &[Declared::Group(name(group), serde_json::from_value(spec).unwrap())],
-            false,
+            |_| false,
             NOW,
         );
     }

@@ -1,8 +1,9 @@
 //! When a server's files must not yet change host groups.
 
+use nodeherd_core::change::{Harm, can_move_machines};
 use nodeherd_core::gitops::managed;
-use nodeherd_core::hold::{Hazard, Hold};
 use nodeherd_core::hosts::{Fleet, HostEdit};
+use nodeherd_core::model::hold::HazardKind;
 
 use crate::fixture::fleet;
 
@@ -15,7 +16,7 @@ fn with_h2_in(groups: &str) -> Fleet {
 #[test]
 fn a_host_does_not_leave_a_group_while_a_cluster_with_machines_cannot_be_planned() {
     let waits = |groups, makes_machines| {
-        managed::host_changes_wait(&fleet(), &with_h2_in(groups), None, makes_machines)
+        can_move_machines(&fleet(), &with_h2_in(groups)) && managed::host_changes_wait(None, makes_machines)
     };
     assert_eq!(
         [waits("default", true), waits("default", false), waits("default g1 g2", true)],
@@ -25,20 +26,19 @@ fn a_host_does_not_leave_a_group_while_a_cluster_with_machines_cannot_be_planned
 
 #[test]
 fn host_groups_wait_while_anything_holds_a_change_that_rolls_machines() {
-    let waits = |holds: &[(Hazard, bool)]| {
-        let hold = |(hazard, is_approved)| Hold {
+    let waits = |harms: &[(HazardKind, bool)]| {
+        let harm = |&(kind, is_approved): &_| Harm {
             owner: "group/g".parse().unwrap(),
-            hazard,
+            kind,
+            message: String::new(),
             nodes: Vec::new(),
-            unnamed: 0,
             approval: String::new(),
             is_declared: true,
             is_approved,
         };
-        let holds: Vec<_> = holds.iter().cloned().map(hold).collect();
-        managed::host_changes_wait(&fleet(), &with_h2_in("default"), Some(&holds), true)
+        managed::host_changes_wait(Some(&harms.iter().map(harm).collect::<Vec<_>>()), true)
     };
-    let strands = || (Hazard::Strands(Vec::new()), false);
-    assert!(waits(&[(Hazard::Rolls, false)]) && waits(&[(Hazard::Rolls, true), strands()]));
-    assert!(!waits(&[(Hazard::Rolls, true)]) && !waits(&[strands()]));
+    let strands = (HazardKind::Strand, false);
+    assert!(waits(&[(HazardKind::Replace, false)]) && waits(&[(HazardKind::Replace, true), strands]));
+    assert!(!waits(&[(HazardKind::Replace, true)]) && !waits(&[strands]));
 }

@@ -1,5 +1,5 @@
+use nodeherd_core::change::{Holds, Predecessor, needs_pods};
 use nodeherd_core::edit;
-use nodeherd_core::hold::{Strandings, can_hold_strands};
 use serde_json::{Value, json};
 
 use crate::town::Town;
@@ -23,7 +23,7 @@ fn town() -> Town {
 fn the_code_outlasts_workloads_and_nodes_that_come_and_go_but_not_an_edit() {
     let mut town = town();
     let first = town.holds(&labelled("cpu")).remove(0);
-    assert_eq!(first.effect(), "rule/r leaves 1 workload with no node to run on: Deployment ns/left");
+    assert_eq!(first.message, "rule/r leaves 1 workload with no node to run on: Deployment ns/left");
     assert!(first.approval.starts_with("strand-"));
     town.objects.clear();
     assert_eq!(town.holds(&labelled("cpu")), []);
@@ -50,25 +50,22 @@ fn paused_nodes_count_and_writes_that_are_already_due_do_not() {
 
 #[test]
 fn a_hold_outlasts_its_workload_until_it_is_approved_or_the_change_is_another() {
-    let (mut town, mut seen) = (town(), Strandings::default());
-    let mut judge = |town: &Town, value: &str, code: &str| {
-        let proposal = town.approving(&labelled(value), code);
-        seen.keep(&proposal, town.holds_of(&proposal))
+    let mut town = town();
+    let first = town.holds(&labelled("cpu"));
+    let mut held = Holds::new(town.world.now);
+    held.add_unapproved(&first);
+    let judge = |town: &Town, code: &str| {
+        town.holds_after(&town.approving(&labelled("cpu"), code), Some(Predecessor { holds: held.all() }))
     };
-    let first = judge(&town, "cpu", "");
-    assert_eq!(judge(&town, "cpu", ""), first);
-    let workloads = std::mem::take(&mut town.objects);
+    assert_eq!(judge(&town, ""), first);
+    town.objects.clear();
     for (code, is_approved) in [("", false), (first[0].approval.as_str(), true), ("strand-0", false)] {
-        let holds = judge(&town, "cpu", code);
+        let holds = judge(&town, code);
         assert_eq!((holds.len(), holds[0].is_approved), (1, is_approved));
-        assert!(holds[0].effect().ends_with("on: Deployment ns/left (as seen earlier)"));
+        assert!(holds[0].message.ends_with("on: Deployment ns/left (as seen earlier)"));
     }
-    assert_eq!(judge(&town, "tpu", ""), []);
-
-    town.objects = workloads;
-    assert_eq!(judge(&town, "cpu", ""), first);
     town.store(&labelled("cpu"));
-    assert_eq!(judge(&town, "cpu", ""), []);
+    assert_eq!(judge(&town, ""), []);
 }
 
 #[test]
@@ -77,18 +74,15 @@ fn a_restart_on_files_in_force_needs_no_pods_unless_it_has_something_to_prune() 
     town.nodes.push(node("a3", &format!("{}:NoSchedule", nodeherd_core::model::keys::GATE)));
     let mut proposal = town.propose(&labelled("gpu"));
     proposal.before = None;
-    let (node_diffs, digest) = (town.node_diffs(&proposal, false), proposal.declarations.digest());
-    assert!(!can_hold_strands(&proposal, &node_diffs, Some(&digest)));
-    assert!(can_hold_strands(&proposal, &node_diffs, Some("other")));
+    let node_diffs = town.node_diffs(&proposal, false);
+    let in_force = Some(Predecessor { holds: &[] });
+    assert!(!needs_pods(&proposal, &node_diffs, in_force));
+    assert!(needs_pods(&proposal, &node_diffs, None));
 
     let mut proposal = town.propose(&json!({"group/a": {"nodes": ["a*"]}}));
     proposal.before = None;
     edit::retire(&mut proposal.after, &"rule/r".parse().unwrap(), town.world.now);
-    assert!(can_hold_strands(
-        &proposal,
-        &town.node_diffs(&proposal, false),
-        Some(&proposal.declarations.digest())
-    ));
+    assert!(needs_pods(&proposal, &town.node_diffs(&proposal, false), in_force));
 }
 
 #[test]
@@ -109,13 +103,4 @@ fn the_code_of_a_default_group_that_is_not_in_the_files_stands_for_all_that_is()
         .map(|it| town.holds(&json!({"group/new": {"nodes": ["n1"], "node_labels": {"x": it}}})).remove(0));
     assert_eq!(one.owner.to_string(), "group/default-worker");
     assert_ne!(one.approval, other.approval);
-}
-
-#[test]
-fn a_hold_is_forgotten_once_its_change_has_gone_ahead() {
-    let (town, mut seen) = (town(), Strandings::default());
-    let proposal = town.propose(&labelled("cpu"));
-    assert_eq!(seen.keep(&proposal, town.holds_of(&proposal)).len(), 1);
-    seen.forget(&proposal.after.cluster.name);
-    assert_eq!(seen.keep(&proposal, Vec::new()), []);
 }

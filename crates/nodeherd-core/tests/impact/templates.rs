@@ -35,10 +35,10 @@ fn a_plan_with_no_store_gives_the_servers_code_and_the_empty_group_is_not_blamed
     town.deployment("train", &json!({"nodeSelector": {"work": "gpu"}}));
     for labels in [json!({"work": "cpu"}), json!({"other": "x"})] {
         let mut proposal = town.propose(&with_rule(&labels));
-        let servers = town.holds_of(&proposal);
+        let servers = town.holds_after(&proposal, None);
         assert_eq!(servers.iter().map(|it| it.owner.to_string()).collect::<Vec<_>>(), ["rule/r"]);
         proposal.before = None;
-        assert_eq!(town.holds_of(&proposal), servers);
+        assert_eq!(town.holds_after(&proposal, None), servers);
     }
 }
 

@@ -1,17 +1,15 @@
 //! A cluster with pods, and a change to it.
 
-use std::sync::Arc;
-
-use nodeherd_core::hold::{Hold, strand_holds};
+use nodeherd_core::change::{Harm, PodEvidence, Predecessor};
 use nodeherd_core::impact::{Impact, NodeDiffs, PodIndex, ProjectedState, Resource};
-use nodeherd_core::input::{Input, MemberInput, Probes, Proposal};
+use nodeherd_core::input::Proposal;
 use nodeherd_core::machine::Forecast;
+use nodeherd_core::model::hold::HazardKind;
 use nodeherd_core::model::node::Node;
-use nodeherd_core::model::spec::Declared;
 use nodeherd_core::plan::Desired;
 use serde_json::{Value, from_value, json};
 
-use crate::world::{World, name, node, spec};
+use crate::world::{World, files, node};
 
 pub const NONE: [&str; 0] = [];
 
@@ -104,22 +102,10 @@ impl Town {
 
     /// With a code on every object.
     pub fn approving(&self, objects: &Value, code: &str) -> Proposal {
-        let member = |(index, (owner, fields)): (usize, (&String, &Value))| {
-            let declared = match owner.split_once('/').unwrap() {
-                ("group", group) => Declared::Group(name(group), spec(fields.clone())),
-                (_, rule) => Declared::Rule(name(rule), spec(fields.clone())),
-            };
-            MemberInput { index, cluster: Some(name("c")), declared }
-        };
-        let members: Vec<_> = objects.as_object().unwrap().iter().enumerate().map(member).collect();
-        let approvals = members.iter().map(|it| (it.index, [code.to_owned()].into())).collect();
-        let stored = [Arc::new(self.world.state.clone())];
-        let mut resolution = Input { members, approvals, ..Input::default() }.resolve(
-            &stored,
-            &Probes::default(),
-            self.world.now,
-        );
-        resolution.proposals.remove("c").unwrap()
+        let mut input = files(objects);
+        input.approvals =
+            input.members.iter().map(|member| (member.index, [code.to_owned()].into())).collect();
+        self.world.propose(&input)
     }
 
     pub fn node_diffs(&self, proposal: &Proposal, is_from_now: bool) -> NodeDiffs {
@@ -127,9 +113,13 @@ impl Town {
         let desired = states.map(Desired::new);
         let [stored, proposed] =
             [0, 1].map(|it| ProjectedState::new(states[it], &desired[it], self.world.now));
-        let make = if is_from_now { NodeDiffs::from_now } else { NodeDiffs::from_stored };
         let all = [self.machines.clone(), self.due.clone()].concat();
-        make(&self.nodes, (proposal.before.as_ref().map(|_| &stored), &proposed), (&all, &self.machines))
+        let projections = (proposal.before.as_ref().map(|_| &stored), &proposed);
+        if is_from_now {
+            NodeDiffs::from_now(&self.nodes, projections, (&all, &self.machines))
+        } else {
+            NodeDiffs::of_change(&self.nodes, projections, (&all, &self.machines), true)
+        }
     }
 
     fn pod_index(&self, node_diffs: &NodeDiffs) -> PodIndex {
@@ -153,17 +143,16 @@ impl Town {
         node_diffs.judge(&self.pod_index(&node_diffs))
     }
 
-    pub fn holds(&self, objects: &Value) -> Vec<Hold> {
-        self.holds_of(&self.propose(objects))
+    pub fn holds(&self, objects: &Value) -> Vec<Harm> {
+        self.holds_after(&self.propose(objects), None)
     }
 
-    pub fn holds_of(&self, proposal: &Proposal) -> Vec<Hold> {
-        strand_holds(
-            proposal,
-            &self.node_diffs(proposal, false),
-            &self.pod_index(&NodeDiffs::default()),
-            None,
-        )
+    /// The strandings of a proposal, given what came of the same files before.
+    pub fn holds_after(&self, proposal: &Proposal, predecessor: Option<Predecessor<'_>>) -> Vec<Harm> {
+        let node_diffs = self.node_diffs(proposal, false);
+        let pods = PodEvidence { node_diffs: &node_diffs, pod_index: &self.pod_index(&NodeDiffs::default()) };
+        let judgement = self.world.judge(proposal, &self.nodes, Some(pods), predecessor);
+        judgement.harms().iter().filter(|harm| harm.kind == HazardKind::Strand).cloned().collect()
     }
 
     /// Each stranded workload, as `KIND NAME: CAUSE xNODES by OWNER, ...`.

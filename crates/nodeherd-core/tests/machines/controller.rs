@@ -23,6 +23,7 @@ use nodeherd_core::validate;
 use serde_json::{Value, json};
 
 use crate::checker::{Bounds, Checker};
+use crate::dice::Dice;
 use crate::reality::Reality;
 
 /// Seconds between two passes.
@@ -32,19 +33,6 @@ const LATEST: usize = 4;
 
 pub fn pool() -> Name {
     "pool".parse().unwrap()
-}
-
-/// SplitMix64.
-#[derive(Debug, Clone)]
-pub struct Dice(pub u64);
-
-impl Dice {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        usize::try_from((mixed ^ (mixed >> 31)) % bound as u64).unwrap()
-    }
 }
 
 #[derive(Debug, Clone)]

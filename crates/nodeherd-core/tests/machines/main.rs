@@ -2,6 +2,7 @@
 
 mod checker;
 mod controller;
+mod dice;
 mod formats;
 mod healing;
 mod reality;

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use nodeherd_core::hold::{Hazard, find_holds};
+use nodeherd_core::change::{Evidence, find_hazards};
 use nodeherd_core::hosts::GroupEdit;
 use nodeherd_core::input::{Input, MemberInput, Probes};
 use nodeherd_core::machine::{MachineListings, Power, machine_losses};
 use nodeherd_core::model::machine::ProviderScope;
 use nodeherd_core::model::node::{Node, Readiness};
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::spec::Declared;
 use nodeherd_core::plan::{Desired, Summary};
 use nodeherd_core::release::{Release, check_machines_can_go, release_keys};
 use serde_json::{Value, json};
 
-use crate::controller::{Controller, Dice, pool};
+use crate::controller::{Controller, pool};
+use crate::dice::Dice;
 
 fn nodes(controller: &Controller) -> Vec<Node> {
     controller.reality.nodes.values().cloned().collect()
@@ -93,8 +95,8 @@ fn a_release_is_refused_while_a_machine_boots_or_cannot_be_seen() {
     assert!(refusal(controller).contains("its marks would stay"));
 }
 
-/// The hazards of files that have one group, like `pool` but for these fields.
-fn hazards(controller: &Controller, group: &str, changes: &Value, prune: bool) -> Vec<Hazard> {
+/// The hazards of files that have one group, like `pool` but for these fields. Each is its kind and its reach.
+fn hazards(controller: &Controller, group: &str, changes: &Value, prune: bool) -> Vec<String> {
     let mut fields = json!(controller.state.groups[&pool()].spec);
     fields.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     let declared = Declared::Group(group.parse().unwrap(), serde_json::from_value(fields).unwrap());
@@ -118,26 +120,39 @@ fn hazards(controller: &Controller, group: &str, changes: &Value, prune: bool) -
         &proposal.after,
         Some((&before, &controller.fleet)),
         (&listings, &nodes, &controller.fleet),
+        &WriteScope::All,
         now,
     );
     let desired = Desired::new(&proposal.after);
-    let holds =
-        find_holds(&proposal, &desired, &Summary::new(&desired, &nodes, now), &losses, &nodes, None, now);
-    holds.into_iter().map(|hold| hold.hazard).collect()
+    let summary = Summary::new(&desired, &nodes, now);
+    let running = Some(&Desired::new(&before));
+    let evidence = Evidence {
+        nodes: &nodes,
+        desired: &desired,
+        summary: &summary,
+        running,
+        losses: &losses,
+        pods: None,
+        predecessor: None,
+        missed: None,
+        now,
+    };
+    find_hazards(&proposal, evidence)
+        .harms()
+        .iter()
+        .map(|harm| format!("{} {}", harm.kind, harm.nodes.len()))
+        .collect()
 }
 
 #[test]
 fn shrinking_rolling_and_renaming_are_held_and_growing_is_not() {
     let controller = Controller::settled(&json!({"node_count": 3}));
     let held = |changes| hazards(&controller, "pool", &changes, false);
-    assert_eq!(held(json!({"node_count": 5, "node_labels": {"tier": "b"}})), []);
-    assert_eq!(held(json!({"node_count": 1})), [Hazard::Deletes(2)]);
-    assert_eq!(held(json!({"image_id": "two"})), [Hazard::Rolls]);
-    assert_eq!(hazards(&controller, "other", &json!({}), false), [Hazard::Replaces(pool())]);
-    assert_eq!(
-        hazards(&controller, "other", &json!({}), true),
-        [Hazard::Replaces(pool()), Hazard::Deletes(3)]
-    );
+    assert_eq!(held(json!({"node_count": 5, "node_labels": {"tier": "b"}})), [""; 0]);
+    assert_eq!(held(json!({"node_count": 1})), ["delete 2"]);
+    assert_eq!(held(json!({"image_id": "two"})), ["replace 3"]);
+    assert_eq!(hazards(&controller, "other", &json!({}), false), ["rename 3"]);
+    assert_eq!(hazards(&controller, "other", &json!({}), true), ["rename 3", "delete 3"]);
 }
 
 #[test]
@@ -147,12 +162,12 @@ fn a_pause_or_an_outage_hides_no_deletion_and_a_roll_under_way_holds_nothing() {
     for node in troubled.reality.nodes.values_mut() {
         (node.paused, node.readiness) = (true, Readiness::NotReady);
     }
-    assert_eq!(hazards(&troubled, "pool", &json!({"image_id": "two"}), false), [Hazard::Rolls]);
+    assert_eq!(hazards(&troubled, "pool", &json!({"image_id": "two"}), false), ["replace 3"]);
     controller.change(&json!({"image_id": "two"}));
     controller.run(10);
-    assert_eq!(hazards(&controller, "pool", &json!({"priority": 1}), false), []);
+    assert_eq!(hazards(&controller, "pool", &json!({"priority": 1}), false), [""; 0]);
     let shrunk = hazards(&controller, "pool", &json!({"node_count": 1}), false);
-    assert_eq!(shrunk, [Hazard::Deletes(2)], "a roll under way is no leave to shrink");
+    assert_eq!(shrunk, ["delete 2"], "a roll under way is no leave to shrink");
 }
 
 #[test]
@@ -175,6 +190,7 @@ fn a_host_that_leaves_a_host_group_is_a_loss_if_that_rolls_its_machine() {
         state,
         Some((state, &controller.fleet)),
         (&listings, &nodes, &fewer),
+        &WriteScope::All,
         controller.reality.now,
     );
     assert_eq!(losses.iter().map(|loss| loss.count).collect::<Vec<_>>(), [1]);
@@ -198,6 +214,6 @@ fn a_prune_spares_the_released_machines_of_a_default_group() {
         .proposals
         .remove(&pool())
         .unwrap();
-    proposal.prune_orphans(&[], now);
+    proposal.prune_orphans(&[], |_| true, now);
     assert!(proposal.after.releases_machines_of(&"default-worker".parse().unwrap()));
 }

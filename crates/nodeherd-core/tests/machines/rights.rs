@@ -23,7 +23,8 @@ fn a_tenant_sets_no_driver_target_or_token_even_by_way_of_a_group_that_is_not_in
     let Controller { mut state, mut fleet, .. } = Controller::new(&json!({"node_count": 0}));
     fleet.put_project("pool", String::new(), [("restricted".into(), "true".into())].into()).unwrap();
     state.cluster.project = pool();
-    let tenant = Caller { grant: Grant { project: Some(pool()), read_only: false }, local: false };
+    let tenant =
+        Caller { grant: Grant { project: Some(pool()), read_only: false }, local: false, ..Caller::LOCAL };
     let refused = |before: &ClusterState, after: &ClusterState| {
         assert_eq!(validate::machines::change(Some(before), after, &fleet, &Caller::LOCAL), []);
         let problems = validate::machines::change(Some(before), after, &fleet, &tenant).into_iter();

@@ -6,6 +6,7 @@ use nodeherd_core::hosts::GroupEdit;
 use nodeherd_core::machine::{MachineFate, Marks};
 use nodeherd_core::model::machine::HostOrRegion;
 use nodeherd_core::model::name::Owner;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::{edit, orders};
 use serde_json::{Value, json};
 
@@ -123,8 +124,12 @@ fn a_drain_that_times_out_names_the_pod_and_stops_unless_it_is_forced() {
     sim.run(60);
     assert_eq!(sim.machines().len(), 2, "it evicts nothing more by itself");
 
+    sim.state.advance();
+    sim.run(60);
+    assert!(sim.status().stuck.is_some() && sim.machines().len() == 2, "nor after an unrelated write");
+
     let mut retried = sim.clone();
-    retried.change(&json!({}));
+    edit::retry(&mut retried.state, &WriteScope::All, retried.reality.now);
     retried.settle();
     assert_eq!(retried.machines().len(), 1);
 

@@ -3,7 +3,8 @@
 use nodeherd_core::machine::Marks;
 use serde_json::{Value, json};
 
-use crate::controller::{Controller, Dice};
+use crate::controller::Controller;
+use crate::dice::Dice;
 use crate::reality::{BAD_IMAGE, NO_IMAGE};
 
 const SEEDS: u64 = 60;

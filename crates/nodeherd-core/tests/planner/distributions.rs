@@ -1,6 +1,7 @@
 //! What the planner knows of other distributions and controllers.
 
 use nodeherd_core::model::node::NodeTaint;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::{ClusterStatus, Outage};
 use nodeherd_core::model::toleration::Toleration;
 use nodeherd_core::plan::Note;
@@ -74,10 +75,16 @@ fn gt_and_lt_compare_the_taint_s_number_with_the_toleration_s() {
 fn magnum_s_clients_are_told_of_a_failure_only_once_it_has_lasted() {
     let mut world = World::new();
     world.group("g", json!({"nodes": ["*"]}));
-    let outage = Outage { generation: world.state.cluster.generation, message: "down".into() };
+    let outage =
+        Outage { generation: world.state.cluster.generation, message: "down".into(), needs_new_plan: false };
     for (seconds, phase) in [(3600, Phase::Reconciling), (599, Phase::Reconciling), (1, Phase::Stalled)] {
         world.pass(seconds);
-        record_status(&mut world.state, ClusterStatus::default().during(outage.clone()), world.now);
+        record_status(
+            &mut world.state,
+            ClusterStatus::default().during(outage.clone()),
+            &WriteScope::All,
+            world.now,
+        );
         let shown = group_condition(&world.state, &world.state.groups["g"]);
         assert_eq!((shown.operation, shown.lasting_phase(world.now)), (Operation::Create, phase));
         assert_eq!((shown.reason, shown.message.as_deref()), (Reason::ClusterUnreachable, Some("down")));

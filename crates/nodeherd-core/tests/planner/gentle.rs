@@ -1,6 +1,7 @@
 //! Draining a Node before it gets a NoExecute taint.
 
 use nodeherd_core::model::keys::GATE;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::toleration::Toleration;
 use nodeherd_core::status::{Operation, Phase, Reason, group_condition, record_status};
 use proptest::prelude::*;
@@ -234,7 +235,7 @@ fn a_group_whose_other_nodes_queue_behind_a_failed_drain_has_failed_and_says_why
     rig.refused.insert("p0".into());
     let status = rig.group(evicting(&json!({"drain_timeout": "1m"}))).run(70).status();
     assert!(status.drains["n0"].is_blocked);
-    record_status(&mut rig.world.state, status, jiff::Timestamp::UNIX_EPOCH);
+    record_status(&mut rig.world.state, status, &WriteScope::All, jiff::Timestamp::UNIX_EPOCH);
     let condition = group_condition(&rig.world.state, &rig.world.state.groups["g"]);
     assert_eq!(
         (condition.operation, condition.phase(), condition.reason),
@@ -260,7 +261,7 @@ fn the_interval_of_an_earlier_change_is_not_what_a_blocked_drain_waits_for() {
     rig.group(json!({"node_labels": {"v": "0"}, "rollout": {"batch": "1", "interval": "5m"}})).run(1);
     let status = rig.group(evicting(&json!({}))).run(1).status();
     assert_eq!((status.all.queued, status.awaited_batches().count()), (1, 0));
-    record_status(&mut rig.world.state, status, jiff::Timestamp::UNIX_EPOCH);
+    record_status(&mut rig.world.state, status, &WriteScope::All, jiff::Timestamp::UNIX_EPOCH);
     assert!(
         nodeherd_core::doctor::progress(&rig.world.state).message.contains("pod ns/p0 cannot be evicted")
     );

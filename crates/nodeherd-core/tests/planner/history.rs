@@ -10,6 +10,7 @@ use crate::world::{World, spec};
 /// Revisions from specs, where null is a deletion.
 fn revisions(specs: &[Value]) -> Vec<Revision> {
     let revision = |(fields, number): (&Value, u64)| Revision {
+        is_release: false,
         owner: "group/g".parse().unwrap(),
         number,
         at: Timestamp::UNIX_EPOCH,

@@ -1,16 +1,14 @@
 //! What a server holds, and what an approval covers.
 
-use std::sync::Arc;
-
-use nodeherd_core::hold::{Hold, find_holds};
-use nodeherd_core::input::{Input, MemberInput, Probes};
+use nodeherd_core::change::{Admitted, Harm, NotAdmitted, admit, agreement};
+use nodeherd_core::input::Proposal;
+use nodeherd_core::model::access::Consent;
+use nodeherd_core::model::hold::HazardKind;
 use nodeherd_core::model::keys::GATE;
 use nodeherd_core::model::node::Node;
-use nodeherd_core::model::spec::Declared;
-use nodeherd_core::plan::{Desired, Summary};
 use serde_json::{Value, json};
 
-use crate::world::{World, name, node, spec};
+use crate::world::{World, files, node};
 
 /// Four Nodes in the tainted group `g`, and one in none.
 fn settled() -> (World, Vec<Node>) {
@@ -23,23 +21,8 @@ fn settled() -> (World, Vec<Node>) {
     (world, nodes)
 }
 
-/// `objects` maps `group/NAME` and `rule/NAME` to specs.
-fn holds(world: &World, nodes: &[Node], objects: &Value) -> Vec<Hold> {
-    let member = |(index, (owner, fields)): (usize, (&String, &Value))| {
-        let declared = match owner.split_once('/').unwrap() {
-            ("group", group) => Declared::Group(name(group), spec(fields.clone())),
-            (_, rule) => Declared::Rule(name(rule), spec(fields.clone())),
-        };
-        MemberInput { index, cluster: Some(name("c")), declared }
-    };
-    let input = Input {
-        members: objects.as_object().unwrap().iter().enumerate().map(member).collect(),
-        ..Input::default()
-    };
-    let resolution = input.resolve(&[Arc::new(world.state.clone())], &Probes::default(), world.now);
-    let proposal = &resolution.proposals["c"];
-    let desired = Desired::new(&proposal.after);
-    find_holds(proposal, &desired, &Summary::new(&desired, nodes, world.now), &[], nodes, None, world.now)
+fn holds(world: &World, nodes: &[Node], objects: &Value) -> Vec<Harm> {
+    world.judge(&world.propose(&files(objects)), nodes, None, None).harms().to_vec()
 }
 
 #[test]
@@ -100,4 +83,49 @@ fn a_new_group_beside_one_that_the_api_made_is_no_rename() {
     assert_eq!(holds(&world, &nodes, &objects), []);
     world.state.cluster.managed.owners.insert("group/g".parse().unwrap());
     assert!(holds(&world, &nodes, &objects)[0].approval.starts_with("rename-"));
+}
+
+#[test]
+fn taking_nodes_is_a_hazard_unless_their_group_is_edited_too() {
+    let (world, nodes) = settled();
+    let taker = json!({"nodes": ["n1"], "priority": 5});
+    let taken = holds(&world, &nodes, &json!({"group/h": taker}));
+    assert_eq!((taken.len(), taken[0].message.as_str()), (1, "group/h takes 1 node (n1) from group/g"));
+    let giver = json!({"nodes": ["n2", "n3", "n4"], "node_taints": ["t:NoSchedule"]});
+    assert_eq!(holds(&world, &nodes, &json!({"group/h": taker, "group/g": giver})), []);
+}
+
+#[test]
+fn replacing_another_value_is_a_hazard_but_adopting_an_equal_one_or_repairing_ours_is_not() {
+    let mut world = World::new();
+    let rule = json!({"nodes": ["*"], "node_labels": {"owner": "ml"}});
+    let mut nodes = [node("theirs", "owner=ann"), node("equal", "owner=ml")];
+    let found = holds(&world, &nodes, &json!({"rule/r": rule}));
+    assert_eq!(
+        (found.len(), found[0].kind, &found[0].nodes[..]),
+        (1, HazardKind::Overwrite, &["theirs".to_owned()][..])
+    );
+    world.rule("r", rule).settle(&mut nodes[0]);
+    nodes[0].labels.set("owner", Some("bob"));
+    assert_eq!(
+        holds(&world, &nodes[..1], &json!({"rule/r": {"nodes": ["*"], "node_labels": {"owner": "ai"}}})),
+        []
+    );
+}
+
+#[test]
+fn an_agreement_covers_only_the_hazards_and_the_change_that_were_shown() {
+    let (world, nodes) = settled();
+    let evicting = |members: &str| {
+        world.propose(&files(&json!({"rule/r": {"nodes": [members], "node_taints": ["out:NoExecute"]}})))
+    };
+    let judge = |nodes: &[Node]| vec![world.judge(&evicting("n*"), nodes, None, None)];
+    let agreed = Consent::Ask(agreement(&judge(&nodes[..2])));
+    assert_eq!(admit(judge(&nodes[..2]), None, &Consent::Ask(None)).err(), Some(NotAdmitted::Unagreed));
+    assert_eq!(admit(judge(&nodes), None, &agreed).err(), Some(NotAdmitted::Unagreed));
+    let permit = admit(judge(&nodes[..2]), None, &agreed).unwrap();
+    let cover = |proposal: Proposal| permit.cover(proposal.before, proposal.after).err();
+    assert_eq!([cover(evicting("n*")), cover(evicting("*"))], [None, Some(NotAdmitted::Unjudged)]);
+    let Proposal { before, after, .. } = evicting("n*");
+    assert_eq!(Admitted::bookkeeping(before, after).err(), Some(NotAdmitted::Unjudged));
 }

@@ -20,7 +20,11 @@ fn a_name_beats_the_join_label_which_beats_priority_which_beats_the_alphabet() {
     ] {
         assert_eq!(world.plan(&node(name, labels)).group.as_str(), group, "{name} with {labels}");
     }
-    let overlap = Note::Overlap { winner: "group/a".parse().unwrap(), loser: "group/b".parse().unwrap() };
+    let overlap = Note::Overlap {
+        is_by_priority: false,
+        winner: "group/a".parse().unwrap(),
+        loser: "group/b".parse().unwrap(),
+    };
     assert_eq!(world.plan(&node("m", "x=1")).notes, [overlap]);
 }
 

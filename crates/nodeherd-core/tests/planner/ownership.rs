@@ -27,8 +27,8 @@ fn keys_are_added_taken_over_changed_and_removed_around_foreign_ones() {
     );
     assert_eq!(actions(world.settle(&mut node)), [KeyAction::TakeOver, KeyAction::Add, KeyAction::Add]);
     world.group("g", json!({"nodes": ["n"], "node_labels": {"b": "2"}}));
-    assert_eq!(actions(world.settle(&mut node)), [KeyAction::Change, KeyAction::Remove, KeyAction::Remove]);
-    assert_eq!((keys(&node).as_str(), &node.taints[0]), ("b=2 mine=1 t=x:NoExecute", &foreign));
+    assert_eq!(actions(world.settle(&mut node)), [KeyAction::Change, KeyAction::Restore, KeyAction::Remove]);
+    assert_eq!((keys(&node).as_str(), &node.taints[0]), ("a=old b=2 mine=1 t=x:NoExecute", &foreign));
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use nodeherd_core::model::keys::GATE;
 use nodeherd_core::model::node::Node;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::plan::Note;
 use nodeherd_core::status::{Operation, Phase, Reason, group_condition, record_status};
-use nodeherd_core::validate::{self, check_side_effects};
+use nodeherd_core::validate;
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -55,7 +56,7 @@ fn going_back_starts_at_once_and_touches_only_what_was_changed() {
     assert_eq!(rig.with("v=2"), "n0");
     rig.events.clear();
     assert_eq!(rig.group(paced("1", "1")).run(0).with("v=1"), "n0 n1 n2");
-    assert_eq!(rig.events, ["n0 Updated: group/g: set label v=1"]);
+    assert_eq!(rig.events, ["n0 Updated: group/g: set label v=1 (was \"2\")"]);
 }
 
 #[test]
@@ -122,7 +123,7 @@ fn a_plan_and_the_status_say_what_waits() {
     assert_eq!(rig.world.plan(&rig.nodes["n1"]).notes, [Note::Paced(name("g"), "1, 1m apart".into())]);
     let status = rig.pause(true).run(0).status();
     assert_eq!(rig.world.plan(&rig.nodes["n1"]).notes, [Note::GroupPaused(name("g"))]);
-    record_status(&mut rig.world.state, status, jiff::Timestamp::UNIX_EPOCH);
+    record_status(&mut rig.world.state, status, &WriteScope::All, jiff::Timestamp::UNIX_EPOCH);
     let condition = group_condition(&rig.world.state, &rig.world.state.groups["g"]);
     assert_eq!(
         (condition.operation, condition.phase(), condition.reason),
@@ -179,19 +180,4 @@ fn a_node_that_waits_leaves_a_rule_on_time() {
     rig.put(well);
     assert_eq!(rig.run(59).with("sick:NoSchedule"), "n");
     assert_eq!(keys(&rig.run(1).nodes["n"]), "pool=a");
-}
-
-#[test]
-fn what_a_pause_withholds_stands_in_the_way_of_no_other_edit() {
-    let mut rig = Rig::new(1);
-    rig.group(json!({"node_labels": {"v": "1"}})).run(0).group(json!({"node_labels": {"v": "2"}}));
-    let check = |rig: &Rig| {
-        check_side_effects(
-            &rig.world.state,
-            Some(&"group/other".parse().unwrap()),
-            [("n0", &rig.world.plan(&rig.nodes["n0"]))].into_iter(),
-        )
-    };
-    assert!(check(&rig).is_err());
-    assert!(check(rig.pause(true)).is_ok());
 }

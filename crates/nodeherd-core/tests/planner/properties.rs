@@ -166,6 +166,7 @@ proptest! {
             let (old, new) = (values(&before), values(&current));
             for key in old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)) {
                 match new.get(key) {
+                    Some(value) if before.owned.as_ref().is_some_and(|record| record.contains(&format!("{key:?}:{value:?}"))) => {}
                     Some(value) => prop_assert!(declared.contains(&(key.clone(), value.clone())), "{key} was written unasked"),
                     None if key.starts_with(GATE) => {}
                     None => prop_assert!(listed(&before).contains(key) && !key.starts_with("topology"), "{key} was not ours to remove"),

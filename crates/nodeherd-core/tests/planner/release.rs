@@ -1,6 +1,7 @@
 //! Letting go of groups and keys.
 
 use nodeherd_core::model::node::Node;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::ClusterStatus;
 use nodeherd_core::plan::{Desired, Note};
 use nodeherd_core::registration;
@@ -36,7 +37,7 @@ fn a_key_that_is_declared_again_is_owned_again() {
     assert_eq!(keys(&node), CARRIED);
     world.group("g", json!({"nodes": ["n"], "node_labels": {"a": "1"}}));
     world.settle(&mut node);
-    record_status(&mut world.state, ClusterStatus::default(), jiff::Timestamp::UNIX_EPOCH);
+    record_status(&mut world.state, ClusterStatus::default(), &WriteScope::All, jiff::Timestamp::UNIX_EPOCH);
     world.retire("group/g");
     world.settle(&mut node);
     assert_eq!(keys(&node), "");
@@ -61,7 +62,7 @@ fn a_paused_node_keeps_its_record_and_loses_nothing_once_resumed() {
     release(&mut world, Some("group/g"), None, &node);
     node.paused = true;
     assert_eq!(world.settle(&mut node).notes, [Note::Paused]);
-    record_status(&mut world.state, ClusterStatus::default(), jiff::Timestamp::UNIX_EPOCH);
+    record_status(&mut world.state, ClusterStatus::default(), &WriteScope::All, jiff::Timestamp::UNIX_EPOCH);
     node.paused = false;
     world.settle(&mut node);
     assert_eq!((keys(&node).as_str(), node.owned), (CARRIED, None));

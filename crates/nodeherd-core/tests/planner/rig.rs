@@ -84,7 +84,7 @@ impl Rig {
             self.nodes.values().cloned().collect(),
             self.world.now,
         );
-        self.tracker.resume(&status);
+        self.tracker.resume(&status.next_batches);
     }
 
     pub fn status(&self) -> ClusterStatus {
@@ -114,7 +114,7 @@ impl Rig {
                 self.struck.extend(self.pods.extract_if(.., is_struck).map(|(_, pod)| pod.name));
                 self.nodes.insert(written.name.clone(), written.clone());
                 self.events.extend(
-                    job.event.iter().map(|it| format!("{} {:?}: {}", it.node, it.reason, it.message)),
+                    job.event.iter().map(|it| format!("{} {:?}: {}", it.name, it.reason, it.message)),
                 );
                 self.tracker.finish(&job, WriteOutcome::Written(written), now);
             }
@@ -134,7 +134,7 @@ impl Rig {
             }
         }
         let warnings = std::iter::from_fn(|| self.tracker.next_event());
-        self.events.extend(warnings.map(|it| format!("{} {:?}: {}", it.node, it.reason, it.message)));
+        self.events.extend(warnings.map(|it| format!("{} {:?}: {}", it.name, it.reason, it.message)));
         self.most_held = self.most_held.max(self.with(HOLD).split_whitespace().count());
         true
     }

@@ -1,11 +1,11 @@
 //! The loop's memory: retries, stale events, fights, and when a deletion is done.
 
 use nodeherd_core::model::node::Node;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::Outage;
 use nodeherd_core::plan::Desired;
 use nodeherd_core::status::{Operation, count_nodes, group_condition, record_status};
 use nodeherd_core::tracker::{Tracker, WriteFailure, WriteOutcome};
-use nodeherd_core::validate::check_side_effects;
 use serde_json::json;
 
 use crate::world::{World, keys, node};
@@ -132,13 +132,22 @@ fn a_deleted_group_is_forgotten_only_on_a_full_and_current_view_without_its_keys
     world.retire("group/g");
     let generation = world.state.cluster.generation;
     tracker.declare(Desired::new(&world.state), world.now);
-    let blind = count_nodes(generation, []).during(Outage { generation, message: "down".into() });
+    let blind = count_nodes(generation, []).during(Outage {
+        generation,
+        message: "down".into(),
+        needs_new_plan: false,
+    });
     for status in [tracker.status(generation), count_nodes(generation - 1, []), blind] {
-        record_status(&mut world.state, status, jiff::Timestamp::UNIX_EPOCH);
+        record_status(&mut world.state, status, &WriteScope::All, jiff::Timestamp::UNIX_EPOCH);
         assert_eq!(group_condition(&world.state, &world.state.groups["g"]).operation, Operation::Delete);
     }
     write(&world, &mut tracker);
-    record_status(&mut world.state, tracker.status(generation), jiff::Timestamp::UNIX_EPOCH);
+    record_status(
+        &mut world.state,
+        tracker.status(generation),
+        &WriteScope::All,
+        jiff::Timestamp::UNIX_EPOCH,
+    );
     assert_eq!((world.state.group("g"), world.state.cluster.retired.len()), (None, 0));
 }
 
@@ -146,15 +155,12 @@ fn a_deleted_group_is_forgotten_only_on_a_full_and_current_view_without_its_keys
 fn an_edit_of_a_rule_is_no_leave_to_rewrite_the_keys_of_a_group_of_the_same_name() {
     let (world, mut tracker) = tracking(&["n1"]);
     let mut node = write(&world, &mut tracker).unwrap();
-    let plan = world.plan(&node);
-    let group = plan.owners().next().unwrap();
-    let key = world.state.groups[group.name()].spec.node_labels.keys().next().unwrap();
-    node.labels.set(key.as_str(), Some("from-newer-files"));
-    let plan = world.plan(&node);
-    let check = |subject| check_side_effects(&world.state, Some(subject), [("n1", &plan)].into_iter());
-    let rule = nodeherd_core::model::name::Owner::Rule(group.name().clone());
-    assert!(check(&group).is_ok());
-    assert!(check(&rule).unwrap_err().message.contains("would also rewrite"));
+    node.labels.set("a", Some("from-newer-files"));
+    let writes = |owner: &str| {
+        let scope = WriteScope::of([owner.parse().unwrap()]);
+        Desired::new(&world.state).limited_to(&scope).plan(&node, &[], world.now).patch.is_some()
+    };
+    assert_eq!([writes("group/g"), writes("rule/g")], [true, false]);
 }
 
 #[test]

@@ -1,12 +1,17 @@
 //! A cluster's declarations and a clock, written briefly.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
+use nodeherd_core::change::{Evidence, Judgement, PodEvidence, Predecessor, find_hazards};
 use nodeherd_core::edit::{self, Registration};
+use nodeherd_core::input::{Input, MemberInput, Probes, Proposal};
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::node::Node;
+use nodeherd_core::model::spec::Declared;
 use nodeherd_core::model::taint::Taint;
-use nodeherd_core::plan::{Desired, NodePlan};
+use nodeherd_core::plan::{Desired, NodePlan, Summary};
 use serde_json::{Value, json};
 
 pub struct World {
@@ -46,7 +51,54 @@ pub fn spec<T: serde::de::DeserializeOwned>(mut fields: Value) -> T {
     serde_json::from_value(fields).unwrap()
 }
 
+/// Files for the cluster `c`. `objects` maps `group/NAME` and `rule/NAME` to specs.
+pub fn files(objects: &Value) -> Input {
+    let member = |(index, (owner, fields)): (usize, (&String, &Value))| {
+        let declared = match owner.split_once('/').unwrap() {
+            ("group", group) => Declared::Group(name(group), spec(fields.clone())),
+            (_, rule) => Declared::Rule(name(rule), spec(fields.clone())),
+        };
+        MemberInput { index, cluster: Some(name("c")), declared }
+    };
+    Input {
+        members: objects.as_object().unwrap().iter().enumerate().map(member).collect(),
+        ..Input::default()
+    }
+}
+
 impl World {
+    pub fn propose(&self, input: &Input) -> Proposal {
+        input
+            .resolve(&[Arc::new(self.state.clone())], &Probes::default(), self.now)
+            .proposals
+            .remove("c")
+            .unwrap()
+    }
+
+    /// The hazards of a proposal to a server.
+    pub fn judge(
+        &self,
+        proposal: &Proposal,
+        nodes: &[Node],
+        pods: Option<PodEvidence<'_>>,
+        predecessor: Option<Predecessor<'_>>,
+    ) -> Judgement {
+        let desired = Desired::new(&proposal.after);
+        let running = proposal.before.as_deref().map(Desired::new);
+        let summary = Summary::new(&desired, nodes, self.now);
+        let evidence = Evidence {
+            nodes,
+            desired: &desired,
+            summary: &summary,
+            running: running.as_ref(),
+            losses: &[],
+            pods,
+            predecessor,
+            missed: None,
+            now: self.now,
+        };
+        find_hazards(proposal, evidence)
+    }
     pub fn new() -> Self {
         let (uuid, uid, api_address) = ("u".into(), "k".into(), "https://k".into());
         let registration =

@@ -1,4 +1,4 @@
-//! Events on Nodes.
+//! Events.
 
 use http::Method;
 use jiff::Timestamp;
@@ -9,13 +9,13 @@ use serde_json::json;
 use super::{Cluster, Error, JSON};
 
 impl Cluster {
-    /// Tells something on a Node, where `kubectl describe node` shows it.
+    /// Writes an Event, which `kubectl describe` shows with its object.
     pub async fn tell(&self, event: &Event) -> Result<(), Error> {
         let now = format!("{:.0}", Timestamp::now());
         let body = json!({
             // An Event about an object that has no namespace must be in `default`.
             "metadata": {"generateName": "nodeherd-", "namespace": "default"},
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": event.node, "uid": event.uid},
+            "involvedObject": {"apiVersion": "v1", "kind": event.kind, "name": event.name, "uid": event.uid},
             "type": if event.reason.is_warning() { "Warning" } else { "Normal" },
             "reason": event.reason,
             "message": event.message,

@@ -3,6 +3,7 @@
 use http::Method;
 use jiff::Timestamp;
 use nodeherd_core::lease::{DURATION, Installation, Lease};
+use nodeherd_core::record::ClusterRecord;
 use serde_json::{Value, json};
 
 use super::{Cluster, Error, JSON, MERGE_PATCH, optional};
@@ -12,6 +13,7 @@ const NAME: &str = "nodeherd";
 const INSTALLATION: &str = "nodeherd.io/installation";
 const SERVER: &str = "nodeherd.io/server";
 const FILES: &str = "nodeherd.io/files";
+const RECORD: &str = "nodeherd.io/record";
 
 /// The Lease as it was read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -22,6 +24,10 @@ pub struct StoredLease {
     pub resource_version: Option<String>,
     /// A hash of the declarations that a server last had in force from its files.
     pub files: Option<String>,
+    /// What the cluster remembers, if anything.
+    pub record: Option<ClusterRecord>,
+    /// How often a new holder has taken it.
+    pub transitions: u32,
 }
 
 impl From<Value> for StoredLease {
@@ -36,6 +42,11 @@ impl From<Value> for StoredLease {
             lease: Lease { holder: text(&object["spec"]["holderIdentity"]), installation },
             resource_version: text(&object["metadata"]["resourceVersion"]),
             files: text(&annotations[FILES]),
+            record: annotations[RECORD].as_str().and_then(|text| serde_json::from_str(text).ok()),
+            transitions: object["spec"]["leaseTransitions"]
+                .as_u64()
+                .and_then(|count| count.try_into().ok())
+                .unwrap_or(0),
         }
     }
 }
@@ -58,23 +69,40 @@ impl Cluster {
                 "renewTime": format!("{:.6}", Timestamp::now()),
             },
         });
+        if lease.holder.is_some() && lease.holder != read.lease.holder {
+            body["spec"]["leaseTransitions"] = json!(read.transitions + 1);
+        }
         if lease.installation != read.lease.installation {
             body["metadata"]["annotations"] = json!({INSTALLATION: installation.map(|installation| &installation.name), SERVER: installation.map(|installation| &installation.server)});
         }
+        self.put_lease(read, &body).await
+    }
+
+    async fn put_lease(&self, read: &StoredLease, body: &Value) -> Result<StoredLease, Error> {
         let written = match read.resource_version {
             Some(_) => {
-                self.write::<Value>(Method::PATCH, &format!("{LEASES}/{NAME}"), MERGE_PATCH, &body).await
+                self.write::<Value>(Method::PATCH, &format!("{LEASES}/{NAME}"), MERGE_PATCH, body).await
             }
-            None => self.write(Method::POST, LEASES, JSON, &body).await,
+            None => self.write(Method::POST, LEASES, JSON, body).await,
         };
         written.map(StoredLease::from)
     }
 
-    /// Sets [`StoredLease::files`]. It fails with 409 if someone has written the Lease since `read`.
-    pub async fn record_files(&self, read: &StoredLease, digest: &str) -> Result<(), Error> {
-        let body =
-            json!({"metadata": {"resourceVersion": read.resource_version, "annotations": {FILES: digest}}});
-        self.write::<Value>(Method::PATCH, &format!("{LEASES}/{NAME}"), MERGE_PATCH, &body).await.map(drop)
+    /// Sets [`StoredLease::record`], and [`StoredLease::files`] if some are given. It fails with 409 if someone has
+    /// written the Lease since `read`.
+    pub async fn write_record(
+        &self,
+        read: &StoredLease,
+        record: &ClusterRecord,
+        files: Option<&str>,
+    ) -> Result<StoredLease, Error> {
+        let mut annotations = json!({RECORD: json!(record).to_string()});
+        if let Some(digest) = files {
+            annotations[FILES] = json!(digest);
+        }
+        let metadata =
+            json!({"name": NAME, "resourceVersion": read.resource_version, "annotations": annotations});
+        self.put_lease(read, &json!({"metadata": metadata})).await
     }
 
     /// Deletes the Lease. It fails with 409 if someone has written it since `read`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use http::Method;
 use jiff::Timestamp;
 use nodeherd_core::facts::{Edits, Facts};
-use nodeherd_core::model::keys::{Key, OWNED};
+use nodeherd_core::model::keys::{CORDONED, Key, OWNED, PAUSED};
 use nodeherd_core::model::node::{Node, NodeLabels, NodeTaint, Patch, Readiness};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -53,14 +53,25 @@ struct Metadata {
     next_page: String,
 }
 
+/// nodeherd's own annotations, and the size of the rest.
 #[derive(Default, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
 struct Annotations {
-    #[serde(rename = "nodeherd.io/owned")]
     owned: Option<String>,
-    #[serde(rename = "nodeherd.io/paused")]
-    paused: Option<String>,
-    #[serde(rename = "nodeherd.io/cordoned")]
-    cordoned: Option<String>,
+    is_paused: bool,
+    is_cordoned: bool,
+    other_size: usize,
+}
+
+impl From<BTreeMap<String, String>> for Annotations {
+    fn from(mut all: BTreeMap<String, String>) -> Self {
+        Self {
+            owned: all.remove(OWNED),
+            is_paused: all.contains_key(PAUSED),
+            is_cordoned: all.contains_key(CORDONED),
+            other_size: all.iter().map(|(key, value)| key.len() + value.len()).sum(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -88,7 +99,7 @@ impl From<NodeObject> for Node {
             },
             readiness_since: ready.last_transition_time.or(metadata.creation_timestamp).unwrap_or_default(),
             unschedulable: spec.unschedulable,
-            cordoned: metadata.annotations.cordoned.is_some(),
+            cordoned: metadata.annotations.is_cordoned,
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
@@ -96,7 +107,8 @@ impl From<NodeObject> for Node {
             labels: metadata.labels,
             taints: spec.taints,
             owned: metadata.annotations.owned,
-            paused: metadata.annotations.paused.is_some(),
+            other_annotations_size: metadata.annotations.other_size,
+            paused: metadata.annotations.is_paused,
         }
     }
 }

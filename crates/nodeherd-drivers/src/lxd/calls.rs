@@ -148,6 +148,11 @@ impl Host {
         Ok(image.filter(is_of_kind).map(|image| text(&image["fingerprint"])))
     }
 
+    /// Whether a project here has a profile.
+    pub async fn has_profile(&self, project: &str, name: &str) -> Result<bool, Error> {
+        Ok(optional(self.get(&Path::new(&["profiles", name]).with("project", project)).await)?.is_some())
+    }
+
     /// The source from which another host can pull one of this host's images, once.
     pub async fn offer_image(&self, project: &str, fingerprint: &str) -> Result<Value, Error> {
         let path = Path::new(&["images", fingerprint, "secret"]).with("project", project);

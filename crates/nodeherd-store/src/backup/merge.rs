@@ -47,6 +47,26 @@ impl Backup {
         Ok(())
     }
 
+    /// Takes out the tokens that `old` no longer has, if that is a later state of the same database, and names them.
+    pub(super) fn drop_revoked_tokens(&mut self, old: &Self) -> Vec<String> {
+        let column = |rows: &Self, table: &str, column: &str| -> HashSet<String> {
+            let Some(table) = rows.table(table) else { return HashSet::new() };
+            table.rows.iter().filter_map(|row| Some(table.cell(row, column)?.text().to_owned())).collect()
+        };
+        // An installation can be renamed, and its audit log stays.
+        let is_same_name =
+            old.setting("installation").is_some_and(|name| Some(name) == self.setting("installation"));
+        let is_same =
+            is_same_name || !column(old, "audit", "body").is_disjoint(&column(self, "audit", "body"));
+        let valid = column(old, "tokens", "hash");
+        let Some(tokens) = self.table_mut("tokens").filter(|_| is_same) else { return Vec::new() };
+        let (kept, revoked): (Vec<_>, Vec<_>) = std::mem::take(&mut tokens.rows)
+            .into_iter()
+            .partition(|row| tokens.cell(row, "hash").is_some_and(|hash| valid.contains(hash.text())));
+        tokens.rows = kept;
+        revoked.iter().filter_map(|row| Some(tokens.cell(row, "name")?.text().to_owned())).collect()
+    }
+
     /// Leaves in its audit log only what is to be appended to `old`: the entries that `old` lacks and
     /// would not have dropped for their age, numbered to follow it.
     pub(super) fn follow_audit(&mut self, old: &Table, now: Timestamp) -> serde_json::Result<()> {

@@ -13,12 +13,14 @@ mod rows;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::format::{Fault, LARGEST, OPENING_LEN, check_opening};
-pub use self::restore::{Prepared, Restored};
 use crate::credentials::HOST_IDENTITY;
 use crate::keys::{Keys, file, stored_form};
+use crate::migrate::USER_DATA_IS_SEALED;
 use crate::sealed::{Key, Place, Stored};
-use crate::{Database, Error};
+use crate::{Database, Error, user_data};
+
+pub use self::format::{Fault, LARGEST, OPENING_LEN, check_opening};
+pub use self::restore::{Prepared, Restored};
 
 /// The rows of a database.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -135,6 +137,14 @@ impl Database {
     pub async fn backup(&self) -> Result<Backup, Error> {
         let mut backup = self.0.snapshot(&[]).await?;
         let keys = &self.0.keys;
+        // Only the later schema can hold user data sealed. Without any, the release that made the database can
+        // still restore its backup.
+        let cells = || backup.tables.iter().flat_map(|table| table.rows.iter().flatten());
+        if backup.schema < USER_DATA_IS_SEALED && cells().any(|cell| user_data::is_in(cell.text())) {
+            let migrated = backup.in_memory(keys.source.clone()).await?;
+            backup = migrated.snapshot(&[]).await?;
+            migrated.close().await;
+        }
         if backup.credentials().any(Stored::is_clear) {
             let key = match backup.setting(crate::credentials::KEY_ID) {
                 Some(id) => keys.get(id)?,

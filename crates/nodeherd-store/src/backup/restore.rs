@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use nodeherd_core::change::Permit;
 use nodeherd_core::model::text::count;
 
 use super::rows::{Shape, shapes};
 use super::{Backup, Cell, Table};
-use crate::credentials::{self, HOST_IDENTITY, KEY_ID, SCRUB_OWED};
+use crate::credentials::{self, HOST_IDENTITY, KEY_ID, MADE_SEALED, SCRUB_OWED};
 use crate::keys::{KeyError, KeyFile, file};
 use crate::sealed::{Key, Place, Stored};
-use crate::{Database, Error, SCHEMA_VERSION, Write, fleet};
+use crate::{Database, Error, SCHEMA_VERSION, Store, Write, fleet};
 
 /// The tables that count as holding something, each with its noun and the rows that a new database has.
 const CONTENTS: [(&str, &str, usize); 5] = [
@@ -34,8 +35,19 @@ pub struct Restored {
     pub key_id: Option<String>,
     /// The credentials that were left out, since they could not be decrypted.
     pub lost: Vec<String>,
+    /// The tokens that were left out, since they have been revoked since the backup.
+    pub revoked: Vec<String>,
     /// Whether the name or the certificate that a running server read at its start has changed.
     pub needs_restart: bool,
+}
+
+impl Prepared {
+    /// A store in memory with what the backup holds, from which to plan its effect.
+    pub async fn copy(&self, keys: KeyFile) -> Result<Store, Error> {
+        let mut copy = self.backup.in_memory(keys).await?;
+        copy.origin.is_copy = true;
+        Ok(copy)
+    }
 }
 
 impl Backup {
@@ -72,9 +84,23 @@ impl Backup {
 }
 
 impl Database {
+    /// What it holds, as [`Backup::contents`] puts it.
+    pub async fn contents(&self) -> Result<Option<String>, Error> {
+        match self.0.snapshot(&["audit", "revisions"]).await {
+            Err(Error::Absent(_)) => Ok(None),
+            snapshot => Ok(snapshot?.contents()),
+        }
+    }
     /// Makes the database hold what the backup does, in one transaction. One that holds something is
     /// refused unless it is to be replaced. Its audit log is only added to.
-    pub async fn restore(&self, prepared: Prepared, replace: bool) -> Result<Restored, Error> {
+    ///
+    /// A server carries out what is restored, so it takes a [`Permit`] like any other change.
+    pub async fn restore(
+        &self,
+        prepared: Prepared,
+        _judged: &Permit,
+        replace: bool,
+    ) -> Result<Restored, Error> {
         let Prepared { mut backup, mut lost } = prepared;
         let shapes = shapes(SCHEMA_VERSION).await?;
         let mut write = self.0.begin().await?;
@@ -85,9 +111,17 @@ impl Database {
         }
         let key = write.key_after_restore(&old, &backup).await?;
         let id = key.as_ref().map(|key| key.id());
+        if id.is_none()
+            && self.0.keys.source != KeyFile::None
+            && backup.credentials().any(|text| !text.is_empty())
+        {
+            return Err(KeyError::Required.into());
+        }
+        let revoked = backup.drop_revoked_tokens(&old);
         backup.reseal(&self.0.keys, key.as_deref(), |text| id.is_none() || Stored::key_id(text) != id)?;
         backup.remove_setting(KEY_ID);
         backup.remove_setting(SCRUB_OWED);
+        backup.remove_setting(MADE_SEALED);
         old.table("clusters").map_or(Ok(()), |old| backup.advance_past(old))?;
         old.table("audit").map_or(Ok(()), |old| backup.follow_audit(old, Timestamp::now()))?;
         let identity = write.setting(HOST_IDENTITY).await.ok().flatten();
@@ -125,6 +159,7 @@ impl Database {
         Ok(Restored {
             key_id: id.map(Into::into),
             lost: lost.into_iter().map(|(what, _)| what).collect(),
+            revoked,
             needs_restart,
         })
     }
@@ -142,8 +177,8 @@ impl Write<'_> {
         Ok(Backup { schema: SCHEMA_VERSION, created_at: Timestamp::now(), tables })
     }
 
-    /// A database keeps the key that it has, since its servers have that one. With no key file named, one
-    /// that is used in the clear stays so, and an empty one becomes what the backup's source was.
+    /// A database keeps the key that it has, since its servers have that one. With no key file named, an
+    /// empty one becomes what the backup's source was.
     async fn key_after_restore(&mut self, old: &Backup, backup: &Backup) -> Result<Option<Arc<Key>>, Error> {
         let keys = &self.store.keys;
         if let Some(id) = old.setting(KEY_ID) {

@@ -63,6 +63,13 @@ pub enum KeyError {
     /// A key is needed, and no file was given.
     #[error("no key file is named for this database; pass --key-file")]
     Unnamed,
+    /// A credential is to be stored, and the database has no key.
+    #[error(
+        "the database of --database-url has no key, and nodeherd stores no credential or user data in the clear; run \
+         `(umask 077; openssl rand -base64 32 > nodeherd.key)` and `export NODEHERD_KEY_FILE=$PWD/nodeherd.key`, \
+         and keep that file for as long as the database"
+    )]
+    Required,
     /// The file cannot be read.
     #[error("cannot read the key file {path}: {1}", path = .0.display())]
     Read(PathBuf, io::Error),

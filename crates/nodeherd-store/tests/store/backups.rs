@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use nodeherd_core::edit;
 use nodeherd_store::backup::{Backup, Cell, Fault};
-use nodeherd_store::{KeyFile, SCHEMA_VERSION, Store};
+use nodeherd_store::{KeyFile, SCHEMA_VERSION};
 
 use crate::fixture::{
-    CREDENTIALS, Database, cluster, edit, group, insert, name, now, refusal, with_canaries,
+    CREDENTIALS, Database, cluster, edit, group, insert, name, now, permit, refusal, with_canaries,
 };
 use crate::schemas::load;
 
@@ -176,12 +176,11 @@ async fn a_database_in_the_clear_gives_a_sealed_backup_and_stays_as_it_is(databa
     assert!(backup.schema == 3 && !String::from_utf8(backup.to_bytes()?)?.contains("canary"));
     assert!((database.sql(CREDENTIALS).await?, database.bytes()) == before);
 
-    // With no key file named, those who used the source without a key can use this one too.
+    // With no key file named, they would be in the clear again.
     let (target, keys) = (database.another()?, KeyFile::IfEncrypted(database.file("key")));
     let prepared = backup.prepare(keys.clone(), false).await?;
-    nodeherd_store::Database::connect(&target.location(), keys).await?.restore(prepared, false).await?;
-    let state = Store::open(&target.location()).await?.cluster("prod").await?.context("lost")?;
-    assert!(state.kubeconfig.expose().contains("canary-kubeconfig"));
+    let target = nodeherd_store::Database::connect(&target.location(), keys).await?;
+    assert!(refusal(target.restore(prepared, &permit(), false).await).contains("openssl rand"));
     Ok(())
 }
 
@@ -246,7 +245,7 @@ async fn a_restore_without_its_key_keeps_the_credentials_that_the_database_can_s
     std::fs::write(database.file("key"), text.lines().last().context("no key")?)?;
 
     let prepared = backup.prepare(database.keys(), true).await?;
-    assert_eq!(database.as_it_lies().await?.restore(prepared, true).await?.lost, [""; 0]);
+    assert_eq!(database.as_it_lies().await?.restore(prepared, &permit(), true).await?.lost, [""; 0]);
     let back = database.open().await?.cluster("prod").await?.context("no cluster")?;
     assert_eq!((&back.kubeconfig, &back.credentials), (&saved.kubeconfig, &saved.credentials));
     Ok(())
@@ -260,6 +259,6 @@ async fn an_encrypted_backup_whose_key_is_lost_does_not_become_a_database_in_the
     let keys = KeyFile::IfEncrypted(target.file("key"));
     let prepared = database.backup().await?.prepare(keys.clone(), true).await?;
     let target = nodeherd_store::Database::connect(&target.location(), keys).await?;
-    assert!(refusal(target.restore(prepared, false).await).contains("--key-file"));
+    assert!(refusal(target.restore(prepared, &permit(), false).await).contains("--key-file"));
     Ok(())
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_core::model::name::Owner;
+use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::spec::GroupSpec;
 use nodeherd_core::model::status::{ClusterStatus, Outage};
 use nodeherd_core::status::{NodeStatus, SyncState, count_nodes, record_status};
@@ -30,8 +31,13 @@ async fn a_cluster_is_loaded_as_it_was_saved(database: Database) -> Result<()> {
         former: vec![Owner::Rule(name("old"))],
         sync_state: SyncState::Failed("forbidden".into()),
     };
-    let outage = Outage { generation: 3, message: "down".into() };
-    record_status(&mut state, count_nodes(2, [("n1", &verdict)]).during(outage), jiff::Timestamp::UNIX_EPOCH);
+    let outage = Outage { generation: 3, message: "down".into(), needs_new_plan: false };
+    record_status(
+        &mut state,
+        count_nodes(2, [("n1", &verdict)]).during(outage),
+        &WriteScope::All,
+        jiff::Timestamp::UNIX_EPOCH,
+    );
     let saved = insert(&database.open().await?, state).await?;
 
     let store = database.open().await?;
@@ -140,7 +146,12 @@ async fn quotes_and_nul_in_text_come_back_unchanged(database: Database) -> Resul
     edit::put_group(&mut state, &name(odd), spec, now());
     record_status(
         &mut state,
-        ClusterStatus::default().during(Outage { generation: 1, message: with_nul.clone() }),
+        ClusterStatus::default().during(Outage {
+            generation: 1,
+            message: with_nul.clone(),
+            needs_new_plan: false,
+        }),
+        &WriteScope::All,
         jiff::Timestamp::UNIX_EPOCH,
     );
     let saved = insert(&database.open().await?, state).await?;

@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use nodeherd_core::change::{Permit, admit};
 use nodeherd_core::edit::{self, Registration};
+use nodeherd_core::model::access::Consent;
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::spec::{GroupSpec, RuleSpec};
@@ -89,7 +91,7 @@ impl Database {
 
     pub async fn restore(&self, backup: Backup, replace: bool) -> Result<Restored> {
         let (prepared, database) = (backup.prepare(self.keys(), false).await?, self.as_it_lies().await?);
-        let restored = database.restore(prepared, replace).await;
+        let restored = database.restore(prepared, &permit(), replace).await;
         database.close().await;
         Ok(restored?)
     }
@@ -127,6 +129,11 @@ impl Database {
         sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await?;
         Ok(connection.close().await?)
     }
+}
+
+/// Admits any change, as `--yes` does.
+pub fn permit() -> Permit {
+    admit(Vec::new(), None, &Consent::Yes).unwrap()
 }
 
 pub fn name(text: &str) -> Name {
@@ -180,7 +187,7 @@ pub fn refusal<T>(result: Result<T, impl std::fmt::Display>) -> String {
 
 pub async fn insert(store: &Store, state: ClusterState) -> Result<Arc<ClusterState>> {
     let mut write = store.begin().await?;
-    let state = write.save(None, state).await?;
+    let state = write.save(permit().cover(None, state)?).await?;
     write.commit().await?;
     Ok(state)
 }
@@ -195,7 +202,7 @@ pub async fn edit<T>(
     let before = write.cluster(id).await?.context("no such cluster")?;
     let mut after = ClusterState::clone(&before);
     change(&mut after);
-    let after = write.save(Some(&before), after).await?;
+    let after = write.save(permit().cover(Some(before.clone()), after)?).await?;
     write.commit().await?;
     Ok(after)
 }

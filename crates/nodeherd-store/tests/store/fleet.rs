@@ -9,7 +9,7 @@ use nodeherd_core::hosts::{Config, DEFAULT_GROUP, Endpoint, Fleet, GroupEdit, Ho
 use nodeherd_core::model::problem::Problem;
 use nodeherd_store::{Instances, Store};
 
-use crate::fixture::Database;
+use crate::fixture::{Database, permit};
 
 on_both_databases!(
     a_new_store_has_the_default_group_and_project,
@@ -33,7 +33,7 @@ async fn edit(store: &Store, change: impl FnOnce(&mut Fleet) -> Result<(), Probl
     let before = write.fleet().await?;
     let mut after = Fleet::clone(&before);
     change(&mut after).unwrap();
-    let after = write.save_fleet(&before, after).await?;
+    let after = write.save_fleet(permit().cover_hosts(before.clone(), after)?).await?;
     write.commit().await?;
     Ok(after)
 }
@@ -96,7 +96,7 @@ async fn a_handle_sees_what_another_saved_and_nothing_that_was_undone(database: 
     other.fleet().await?;
     let saved = populate(&store).await?;
     let mut write = store.begin().await?;
-    write.save_fleet(&saved, Fleet::default()).await?;
+    write.save_fleet(permit().cover_hosts(saved.clone(), Fleet::default())?).await?;
     drop(write);
     assert_eq!((&store.fleet().await?, &other.fleet().await?), (&saved, &saved));
     Ok(())

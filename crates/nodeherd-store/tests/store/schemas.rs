@@ -13,6 +13,7 @@ on_both_databases!(
     every_version_opens_whole_and_ends_with_the_schema_of_a_new_database,
     a_backup_in_the_first_format_and_the_third_schema_is_restored_whole,
     a_newer_database_is_left_as_it_is_by_everything,
+    user_data_of_the_fourth_schema_is_sealed_and_still_read_whole,
 );
 
 const VERSIONS: [&str; SCHEMA_VERSION] = [
@@ -20,6 +21,8 @@ const VERSIONS: [&str; SCHEMA_VERSION] = [
     include_str!("schemas/2.sql"),
     include_str!("schemas/3.sql"),
     include_str!("schemas/4.sql"),
+    // Its tables are those of version 4, which it shares with the user data that has left the bodies.
+    concat!(include_str!("schemas/4.sql"), include_str!("schemas/5.sql")),
 ];
 /// The key of the sealed values in the files.
 const KEY: &str = "bm9kZWhlcmQncyB0ZXN0IGtleSwgbm8gc2VjcmV0Li4=";
@@ -154,6 +157,31 @@ async fn a_backup_in_the_first_format_and_the_third_schema_is_restored_whole(
     std::fs::write(database.file("key"), KEY)?;
     database.restore(Backup::parse(include_bytes!("schemas/3.backup"))?, false).await?;
     assert_whole(&database.open().await?, 3, &bodies).await
+}
+
+async fn user_data_of_the_fourth_schema_is_sealed_and_still_read_whole(database: Database) -> Result<()> {
+    load(&database, 4).await?;
+    let with_password = r#"replace(body, '"cloud_init":null', '"cloud_init":"password: canary"')"#;
+    let script = format!(
+        "UPDATE clusters SET body = {with_password}; UPDATE node_groups SET body = {with_password}; \
+         INSERT INTO revisions SELECT cluster_uuid, 'group/edge', 1, 0, \
+         '{{\"owner\":\"group/edge\",\"number\":1,\"at\":\"2026-12-25T15:48:16Z\",\"by\":\"local\",\"definition\":\
+         {{\"group\":{{\"bootstrap\":{{\"cloud_init\":\"old canary\"}}}}}}}}' FROM node_rules"
+    );
+    database.script(&script).await?;
+    let bodies = bodies(&database, 4).await?;
+    assert!(bodies.iter().any(|body| body.to_string().contains("canary")));
+    let shows = |bytes: &[u8]| bytes.windows(6).any(|word| word == b"canary");
+    assert!(!format!("{:?}", database.backup().await?).contains("canary"));
+
+    let store = database.open().await?;
+    assert_whole(&store, 4, &bodies).await?;
+    let state = store.cluster("prod").await?.context("the cluster is lost")?;
+    let revisions = store.revisions(&state, &"group/edge".parse()?).await?;
+    assert!(json!(revisions).to_string().contains("old canary"));
+    let rows = "SELECT body FROM clusters UNION SELECT body FROM node_groups UNION SELECT body FROM revisions UNION SELECT secret FROM credentials";
+    assert!(!database.sql(rows).await?.concat().contains("canary") && !shows(&database.bytes()));
+    Ok(())
 }
 
 async fn a_newer_database_is_left_as_it_is_by_everything(database: Database) -> Result<()> {

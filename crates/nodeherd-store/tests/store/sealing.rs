@@ -77,12 +77,12 @@ async fn a_key_that_may_vanish_is_not_taken_and_naming_one_encrypts_all(database
     let unnamed = async || Store::open_with(&location, KeyFile::IfEncrypted(path.clone())).await;
     let mut lookalike = cluster("odd");
     lookalike.kubeconfig = Secret::new("nodeherd-sealed:1:0123456789abcdef:AAAA");
-    let saved = [with_canaries(&unnamed().await?).await?, insert(&unnamed().await?, lookalike).await?];
+    assert!(refusal(insert(&unnamed().await?, cluster("prod")).await).contains("openssl rand"));
+    // As an earlier release left them.
+    let in_the_clear = Store::open_with(&location, KeyFile::None).await?;
+    let saved = [with_canaries(&in_the_clear).await?, insert(&in_the_clear, lookalike).await?];
     assert!(!path.exists());
-    assert_eq!(
-        Store::open(&location).await?.cluster("odd").await?.context("lost")?.kubeconfig,
-        saved[1].kubeconfig
-    );
+    assert_eq!(unnamed().await?.cluster("odd").await?.context("lost")?.kubeconfig, saved[1].kubeconfig);
 
     Store::open_with(&location, KeyFile::Named(path.clone())).await?;
     assert!(database.sql(CREDENTIALS).await?.iter().all(|text| Stored::key_id(text).is_some()));

@@ -7,7 +7,7 @@ use nodeherd_core::edit;
 use nodeherd_core::model::cluster::ClusterState;
 use tokio::task::JoinSet;
 
-use crate::fixture::{Database, cluster, edit, group, insert, name, now};
+use crate::fixture::{Database, cluster, edit, group, insert, name, now, permit};
 
 on_both_databases!(
     a_handle_sees_what_another_wrote_despite_its_cache,
@@ -59,8 +59,8 @@ async fn a_write_is_unseen_until_committed_and_undone_when_dropped(database: Dat
     edit::put_group(&mut after, &name("gpu"), group("silver"), now());
 
     let mut write = store.begin().await?;
-    let after = write.save(Some(&before), after).await?;
-    write.save(None, cluster("new")).await?;
+    let after = write.save(permit().cover(Some(before.clone()), after)?).await?;
+    write.save(permit().cover(None, cluster("new"))?).await?;
     write.set("colour", "red").await?;
     assert_eq!(write.cluster("prod").await?, Some(after));
     assert_eq!(store.clusters().await?, std::slice::from_ref(&before));

@@ -1,7 +1,7 @@
 //! The one annotation of an object that nodeherd reads.
 
-use nodeherd_core::hold::APPROVE;
 use nodeherd_core::input::Approvals;
+use nodeherd_core::model::hold::APPROVE;
 use nodeherd_core::model::keys::OUR_PREFIX;
 use nodeherd_core::model::problem::{Kind, Problem};
 use nodeherd_core::model::text::quoted;

@@ -81,8 +81,8 @@ pub fn input(
                     found.push(Problem::new(Kind::Malformed, fault).at(&["kubeconfig"]));
                     None
                 });
-                let ClusterObject { name, project, spec, .. } = object;
-                input.clusters.push(ClusterInput { index, name, kubeconfig, project, spec });
+                let ClusterObject { name, uid, project, spec, .. } = object;
+                input.clusters.push(ClusterInput { index, name, kubeconfig, uid, project, spec });
             }
             Some(Object::Fleet(object)) => input.fleet.push((index, object)),
             None => {}

@@ -25,6 +25,8 @@ pub struct ClusterObject {
     pub kubeconfig: Option<String>,
     /// The context to take from that kubeconfig.
     pub context: Option<String>,
+    /// The UID that it must have.
+    pub uid: Option<String>,
     /// The tenant that owns it.
     pub project: Name,
     /// Its settings.
@@ -61,6 +63,9 @@ pub(super) fn decode_whole(tree: &Tree, report: Report) -> (Option<Object>, Vec<
         problems.extend(
             validate::declared(declared).into_iter().filter(|problem| is_whole || problem.path.len() > 1),
         );
+        if let Declared::Group(_, spec) = declared {
+            problems.extend(validate::idle_settings(spec));
+        }
         let owner = declared.owner();
         problems = problems.into_iter().map(|problem| problem.about(&owner)).collect();
     }
@@ -130,9 +135,10 @@ fn cluster(fields: &mut Fields<'_>, name: Option<Name>) -> Option<Object> {
     let mut written: manifest::ClusterSpec = manifest::read(fields, &[])?;
     let kubeconfig = written.kubeconfig.take().into_stored();
     let context = written.context.take().into_stored();
+    let uid = written.uid.take().into_stored();
     let project = written.project.take().into_stored().unwrap_or_else(Name::default_project);
     let spec = written.finish(fields.place());
-    Some(Object::Cluster(ClusterObject { name: name?, kubeconfig, context, project, spec }))
+    Some(Object::Cluster(ClusterObject { name: name?, kubeconfig, context, uid, project, spec }))
 }
 
 fn fleet(fields: &mut Fields<'_>, kind: &str, name: Option<Name>, root: &Place<'_>) -> Option<Object> {

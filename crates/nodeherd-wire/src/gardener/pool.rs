@@ -218,6 +218,8 @@ impl Pool<'_> {
             let field = if within.is_empty() { key.clone() } else { format!("{within}.{key}") };
             if value.is_object() && SPLIT.contains(&field.as_str()) {
                 self.note_rest(&field, value);
+            } else if key == "additionalSecurityGroups" {
+                self.note(&field, "add these to the driver's securityGroups, beside the cluster's own");
             } else {
                 self.note(&field, "a group has nothing like it");
             }

@@ -20,6 +20,8 @@ pub(crate) struct ClusterSpec {
     pub kubeconfig: Option<FilePath>,
     /// The context to take from that kubeconfig.
     pub context: Option<FreeText>,
+    /// The UID of its kube-system namespace. With it, the files are refused for any other cluster.
+    pub uid: Option<ShortText>,
     /// The tenant that owns it.
     #[schemars(extend("default" = "default"))]
     pub project: Option<ObjectName>,
@@ -44,7 +46,7 @@ pub(crate) struct ClusterSpec {
 mirror!(
     default ClusterSpec => spec::ClusterSpec,
     both: [labels, gate_until, gate_timeout, driver, technical_id, flavor_id, image_id, bootstrap],
-    only_written: [kubeconfig, context, project],
+    only_written: [kubeconfig, context, uid, project],
 );
 
 impl ClusterSpec {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use heck::ToSnakeCase;
-use nodeherd_core::hold::APPROVE;
+use nodeherd_core::model::hold::APPROVE;
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};

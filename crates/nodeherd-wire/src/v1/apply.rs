@@ -2,7 +2,7 @@
 
 use nodeherd_core::input::{CredentialSource, Input};
 use nodeherd_core::model::cluster::Secret;
-use nodeherd_core::model::problem::{Kind, Problem};
+use nodeherd_core::model::problem::{Kind, Located, Problem};
 use nodeherd_core::model::text::Invalid;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -36,7 +36,7 @@ pub struct ApplyRequest {
     pub take_over: bool,
     /// Apply although two sources give a key different values on some Nodes, which keep what they have.
     pub allow_conflicts: bool,
-    /// The `fingerprint` of a plan. The apply is refused if what is stored has changed since.
+    /// The `fingerprint` of a plan. The apply is refused if what is stored, or its hazards, have changed since.
     pub confirm: Option<String>,
     /// Clusters to leave out of an apply, each with the reason to report: those that the plan could not show.
     pub skip: Strings,
@@ -66,6 +66,18 @@ impl ApplyRequest {
         self.decode_trees(self.objects.iter().map(Tree::from))
     }
 
+    /// The same for a server's own files. An invalid group or rule is noted in the input, and stops only itself.
+    pub fn decode_served(&self) -> Result<(Input, Vec<ProblemBody>), Vec<ProblemBody>> {
+        let (mut input, problems) = self.read_trees(self.objects.iter().map(Tree::from));
+        input.is_served = true;
+        let (invalid, others): (Vec<_>, Vec<_>) =
+            problems.into_iter().partition(|located| located.1.is_error() && input.is_of_one_member(located));
+        if others.iter().any(|(_, problem)| problem.is_error()) {
+            return conclude(input, &[invalid, others].concat());
+        }
+        conclude(Input { invalid, ..input }, &others)
+    }
+
     /// The same for the objects that [`Self::split`] left as text.
     pub fn decode_split(&self, objects: &[&RawValue]) -> Result<(Input, Vec<ProblemBody>), Vec<ProblemBody>> {
         // One with a number out of range reads as null, and is refused as that.
@@ -78,6 +90,11 @@ impl ApplyRequest {
         &self,
         trees: impl Iterator<Item = Tree>,
     ) -> Result<(Input, Vec<ProblemBody>), Vec<ProblemBody>> {
+        let (input, problems) = self.read_trees(trees);
+        conclude(input, &problems)
+    }
+
+    fn read_trees(&self, trees: impl Iterator<Item = Tree>) -> (Input, Vec<Located>) {
         let (mut input, mut problems) = file::input(trees, |_, cluster| {
             match (self.kubeconfigs.get(cluster.name.as_str()), &cluster.kubeconfig) {
                 (None, Some(_)) => {
@@ -109,8 +126,12 @@ impl ApplyRequest {
         }
         input.default_kubeconfig = self.kubeconfig.as_deref().map(Secret::new);
         input.prune = self.prune;
-        let problems: Vec<_> =
-            problems.iter().map(|(index, problem)| ProblemBody::new(*index, problem)).collect();
-        if problems.iter().all(|problem| problem.warning) { Ok((input, problems)) } else { Err(problems) }
+        (input, problems)
     }
+}
+
+fn conclude(input: Input, problems: &[Located]) -> Result<(Input, Vec<ProblemBody>), Vec<ProblemBody>> {
+    let problems: Vec<_> =
+        problems.iter().map(|(index, problem)| ProblemBody::new(*index, problem)).collect();
+    if problems.iter().all(|problem| problem.warning) { Ok((input, problems)) } else { Err(problems) }
 }

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::common::time;
 use super::status::magnum_status;
-use super::{Link, PoolBody, Strings};
+use super::{HeldBody, Link, PoolBody, Strings};
 use crate::decode::{Place, Report};
 use crate::manifest;
 
@@ -53,6 +53,9 @@ pub struct ClusterBody {
     pub health_status: String,
     /// Why, by Node or under `api`.
     pub health_status_reason: Strings,
+    /// The changes in the server's files that are not in force.
+    #[serde(default)]
+    pub holds: Vec<HeldBody>,
     /// Always null.
     pub cluster_template_id: Option<String>,
     /// Always null.
@@ -78,7 +81,7 @@ impl ClusterBody {
         let master_count = state.group(DEFAULT_MASTER).map_or(0, |group| status.members(&group.owner()));
         let (health, reasons) = match &status.error {
             Some(outage) => ("UNKNOWN", [("api".to_owned(), outage.message.clone())].into()),
-            None if status.generation == 0 => ("UNKNOWN", Strings::new()),
+            None if status.generation == 0 || status.waiting.is_some() => ("UNKNOWN", Strings::new()),
             None if status.all.failed > 0 => ("UNHEALTHY", status.all.failures.iter().cloned().collect()),
             None => ("HEALTHY", Strings::new()),
         };
@@ -100,6 +103,7 @@ impl ClusterBody {
             status_reason: condition.message,
             health_status: health.into(),
             health_status_reason: reasons,
+            holds: cluster.holds.iter().map(Into::into).collect(),
             cluster_template_id: None,
             keypair: None,
             flavor_id: cluster.spec.flavor_id.clone(),
@@ -162,7 +166,7 @@ impl ClusterPost {
                 .read("project", |place| place.parse(Kind::Malformed))
                 .unwrap_or_else(Name::default_project);
             let written: manifest::ClusterSpec =
-                manifest::read(fields, &["kubeconfig", "context", "project"])?;
+                manifest::read(fields, &["kubeconfig", "context", "uid", "project"])?;
             let spec = written.finish(fields.place());
             if let Some(place) = fields.take_credentials().first().map(|_| fields.place()) {
                 place.refuse(
@@ -237,6 +241,12 @@ pub struct Progress {
     pub failed: usize,
     /// The first few of those, each with its reason.
     pub failures: Strings,
+    /// The groups and rules that have any of those.
+    #[serde(default)]
+    pub failed_objects: Vec<String>,
+    /// Whether a command with no server has stopped only since its plan is out of date.
+    #[serde(default)]
+    pub needs_new_plan: bool,
     /// Why the cluster cannot be seen or written.
     pub error: Option<String>,
     /// The generation that the error stopped.
@@ -281,6 +291,13 @@ impl From<&ClusterState> for Progress {
             paused: all.paused,
             failed: all.failed,
             failures: all.failures.iter().cloned().collect(),
+            failed_objects: status
+                .sources
+                .iter()
+                .filter(|(_, counts)| counts.failed > 0)
+                .map(|(owner, _)| owner.to_string())
+                .collect(),
+            needs_new_plan: status.error.as_ref().is_some_and(|outage| outage.needs_new_plan),
             error: status.error.as_ref().map(|outage| outage.message.clone()),
             error_generation: status.error.as_ref().map(|outage| outage.generation),
             waiting: status.waiting.clone(),

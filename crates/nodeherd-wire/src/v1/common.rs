@@ -27,7 +27,7 @@ pub struct Errors {
 /// A failure, in Magnum's shape.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ErrorBody {
-    /// Always empty.
+    /// The request's `X-Request-Id`, as in the log.
     pub request_id: String,
     /// `client` or `server`.
     pub code: String,

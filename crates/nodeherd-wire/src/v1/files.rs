@@ -1,7 +1,7 @@
 //! Stored objects as files, the state of a server's own files, and the changes that it holds.
 
+use nodeherd_core::change::Harm;
 use nodeherd_core::gitops::{FilesVerdict, SyncStatus};
-use nodeherd_core::hold::Hold;
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::{ClusterState, Lifecycle};
@@ -82,7 +82,7 @@ impl Export {
     }
 }
 
-/// A change that `serve -f` makes only if the files approve it.
+/// A hazard of a change. A command asks about it, and `serve -f` holds the change until the files approve it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct HoldBody {
     /// The group or rule that it is made for: `group/NAME` or `rule/NAME`.
@@ -93,7 +93,7 @@ pub struct HoldBody {
     pub message: String,
     /// Where.
     pub nodes: Vec<String>,
-    /// The code for the annotation `nodeherd.io/approve`.
+    /// The code for the annotation `nodeherd.io/approve`. It is empty where no annotation can approve it.
     pub approval: String,
     /// Whether the files have the object. If not, any other can carry the annotation.
     pub declared: bool,
@@ -101,16 +101,16 @@ pub struct HoldBody {
     pub approved: bool,
 }
 
-impl From<&Hold> for HoldBody {
-    fn from(hold: &Hold) -> Self {
+impl From<Harm> for HoldBody {
+    fn from(Harm { owner, kind, message, nodes, approval, is_declared, is_approved }: Harm) -> Self {
         Self {
-            owner: hold.owner.to_string(),
-            hazard: (&hold.hazard).into(),
-            message: hold.effect(),
-            nodes: hold.nodes.clone(),
-            approval: hold.approval.clone(),
-            declared: hold.is_declared,
-            approved: hold.is_approved,
+            owner: owner.to_string(),
+            hazard: kind.into(),
+            message,
+            nodes,
+            approval,
+            declared: is_declared,
+            approved: is_approved,
         }
     }
 }

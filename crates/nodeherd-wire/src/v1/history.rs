@@ -48,7 +48,7 @@ pub struct RevisionBody {
     pub revision: u64,
     /// When it was stored.
     pub at: String,
-    /// Who stored it: `local`, `admin`, `files`, `token/NAME`, `keystone/USER_ID`, `nodeherd` or `unknown`.
+    /// Who stored it: `local/USER`, `admin`, `files/PATH`, `token/NAME`, `keystone/USER_ID`, `nodeherd` or `unknown`.
     pub by: String,
     /// What it did.
     pub action: RevisionAction,
@@ -134,18 +134,24 @@ impl RevisionBody {
     /// Shows a revision beside the one that it replaced. User data is never shown.
     pub fn new(revision: &Revision, earlier: Option<&Revision>) -> Self {
         let action = match (&revision.definition, earlier.map(|revision| &revision.definition)) {
+            _ if revision.is_release => RevisionAction::Released,
             (None, _) => RevisionAction::Deleted,
             (_, Some(Some(_))) => RevisionAction::Changed,
             (_, None) if revision.number > 1 => RevisionAction::Oldest,
             _ => RevisionAction::Created,
         };
+        // Nothing leaves the Nodes with an object that is released.
+        let is_gone_but_stays = revision.is_release && revision.definition.is_none();
         Self {
             owner: revision.owner.to_string(),
             revision: revision.number,
             at: format!("{:.0}", revision.at),
             by: revision.by.clone(),
             action,
-            differences: differences(&fields(earlier), &fields(Some(revision))),
+            differences: differences(
+                &fields(earlier.filter(|_| !is_gone_but_stays)),
+                &fields(Some(revision)),
+            ),
         }
     }
 }

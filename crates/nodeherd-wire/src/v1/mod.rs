@@ -1,8 +1,10 @@
 //! The JSON of `/v1`: Magnum's dialect, with nodeherd's extra fields and routes.
 
 mod apply;
+mod attention;
 mod cluster;
 mod common;
+mod consent;
 mod doctor;
 mod explain;
 mod files;
@@ -22,8 +24,10 @@ mod token;
 mod words;
 
 pub use self::apply::*;
+pub use self::attention::*;
 pub use self::cluster::*;
 pub use self::common::*;
+pub use self::consent::*;
 pub use self::doctor::*;
 pub use self::explain::*;
 pub use self::files::*;

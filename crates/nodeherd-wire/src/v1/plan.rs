@@ -4,7 +4,7 @@ use nodeherd_core::edit::EditOutcome;
 use nodeherd_core::hosts::FleetChange;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::plan::{Change, SourceSummary, Summary};
-use nodeherd_core::preview::ClusterPreview;
+use nodeherd_core::preview::{ClusterPreview, Preview};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,8 +14,14 @@ use super::{HoldBody, ImpactBody, MachinePlan, ProblemBody};
 /// What a set of objects would do, or has set in motion.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
-    /// Stands for what was stored when the plan was made. See `confirm`.
+    /// Stands for what was stored when the plan was made, and for its hazards. See `confirm`.
     pub fingerprint: String,
+    /// Stands for its hazards, if it has any. Send it back as `Nodeherd-Consent: agreed=AGREEMENT`.
+    #[serde(default)]
+    pub agreement: Option<String>,
+    /// Of a write that is not a set of objects: what it would store, in the words of the audit log.
+    #[serde(default)]
+    pub changes: Vec<String>,
     /// Doubtful things in the objects.
     pub warnings: Vec<ProblemBody>,
     /// Each cluster that the objects name.
@@ -23,6 +29,19 @@ pub struct Plan {
     /// Each host group and project that the objects declare.
     #[serde(default)]
     pub fleet: Vec<FleetPlan>,
+}
+
+impl From<Preview> for Plan {
+    fn from(Preview { fingerprint, agreement, changes, problems, clusters, fleet }: Preview) -> Self {
+        Self {
+            fingerprint,
+            agreement,
+            changes,
+            warnings: problems.iter().map(|(index, problem)| ProblemBody::new(*index, problem)).collect(),
+            clusters: clusters.into_iter().map(Into::into).collect(),
+            fleet: fleet.into_iter().map(Into::into).collect(),
+        }
+    }
 }
 
 /// The plan for one host group or project.
@@ -65,6 +84,9 @@ pub struct ClusterPlan {
     pub node_count: usize,
     /// The Nodes that are written to.
     pub nodes_to_write: Vec<String>,
+    /// The Nodes that are out of step and are not written to, since they are paused or at fault.
+    #[serde(default)]
+    pub nodes_stuck: Vec<String>,
     /// Its groups, then its rules.
     pub sources: Vec<SourcePlan>,
     /// What there is to know about Nodes.
@@ -72,11 +94,10 @@ pub struct ClusterPlan {
     /// The machines that are made, replaced and deleted.
     #[serde(default)]
     pub machines: Vec<MachinePlan>,
-    /// The changes that `serve -f` makes only if the files approve them.
+    /// Its hazards.
     #[serde(default)]
     pub holds: Vec<HoldBody>,
-    /// What it does to pods. Null if no Node changes in a way that a pod can tell, and from an apply
-    /// with `confirm`, whose plan has shown it.
+    /// What it does to pods. Null if no Node changes in a way that a pod can tell.
     #[serde(default)]
     pub impact: Option<ImpactBody>,
 }
@@ -90,6 +111,12 @@ pub struct SourcePlan {
     pub name: String,
     /// What happens to the stored object.
     pub action: ObjectAction,
+    /// Whether the request names it.
+    #[serde(default)]
+    pub named: bool,
+    /// Whether Nodes carry it already. It is then not new to the cluster, even if it is to this store.
+    #[serde(default)]
+    pub on_nodes: bool,
     /// Its members.
     pub nodes: Vec<String>,
     /// Members that come from another group, by that group.
@@ -130,13 +157,19 @@ pub struct PlanNote {
 
 impl From<ClusterPreview> for ClusterPlan {
     fn from(preview: ClusterPreview) -> Self {
+        let notes = preview.summary.iter().flat_map(|summary| &summary.notes).map(|(note, nodes)| PlanNote {
+            severity: preview.severity_of(note, nodes).into(),
+            message: note.to_string(),
+            nodes: nodes.clone(),
+        });
+        let notes = notes.collect();
         let ClusterPreview {
             name,
             api_address,
             outcome,
             outcomes,
             summary,
-            holds,
+            harms,
             impact,
             machines,
             managed_elsewhere,
@@ -152,15 +185,11 @@ impl From<ClusterPreview> for ClusterPlan {
         {
             summary.sources.entry(owner).or_default();
         }
-        let notes = summary.notes.into_iter().map(|(note, nodes)| PlanNote {
-            severity: note.severity().into(),
-            message: note.to_string(),
-            nodes,
+
+        let sources = summary.sources.into_iter().map(|(owner, source)| SourcePlan {
+            on_nodes: summary.recorded.contains(&owner),
+            ..SourcePlan::new(&owner, outcomes.get(&owner), source)
         });
-        let sources = summary
-            .sources
-            .into_iter()
-            .map(|(owner, source)| SourcePlan::new(&owner, outcomes.get(&owner), source));
         Self {
             name: name.to_string(),
             api_address,
@@ -171,9 +200,10 @@ impl From<ClusterPreview> for ClusterPlan {
             node_count: summary.nodes,
             nodes_to_write: summary.written,
             sources: sources.collect(),
-            notes: notes.collect(),
+            nodes_stuck: summary.stuck,
+            notes,
             machines: machines.into_iter().map(Into::into).collect(),
-            holds: holds.iter().map(Into::into).collect(),
+            holds: harms.into_iter().map(Into::into).collect(),
             impact: impact.map(Into::into),
         }
     }
@@ -185,6 +215,8 @@ impl SourcePlan {
             kind: owner.into(),
             name: owner.name().to_string(),
             action: outcome.copied().map_or(ObjectAction::None, Into::into),
+            named: outcome.is_some(),
+            on_nodes: false,
             nodes: source.nodes,
             arriving: source.arriving,
             changes: source

@@ -4,10 +4,11 @@
 
 use std::fmt;
 
-use nodeherd_core::hold::Hazard;
+use nodeherd_core::model::hold;
 use nodeherd_core::model::keys::Key;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::plan::explain;
+use nodeherd_core::status::Reason;
 use nodeherd_core::status::SyncState;
 use nodeherd_core::{edit, impact, machine, plan};
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,8 @@ words! {
         TakeOver,
         /// It is removed.
         Remove,
+        /// It gets back the value that someone else had given it.
+        Restore,
         /// It stays, and is no longer nodeherd's.
         Release,
     }
@@ -136,9 +139,9 @@ words! {
         Absent,
     }
 
-    /// What is dangerous about a held change. Its approval code starts with this word.
+    /// What is dangerous about a change. Its approval code starts with this word.
     enum HazardKind {
-        /// It adds a NoExecute taint.
+        /// It adds a NoExecute taint, or removes the pods of a DaemonSet.
         Evict,
         /// It takes a taint off most of a group.
         Untaint,
@@ -150,6 +153,42 @@ words! {
         Replace,
         /// It leaves a workload with no Node.
         Strand,
+        /// It replaces a different value that someone else set.
+        Overwrite,
+        /// It takes Nodes from a group that it does not edit.
+        Move,
+        /// What it does to pods cannot be told.
+        Unknown,
+    }
+
+    /// Why a change in a server's files is not in force.
+    enum HeldReason {
+        /// It has a hazard that the files do not approve.
+        Hazard,
+        /// What it does to pods cannot be told.
+        Unjudged,
+        /// The object is invalid.
+        Invalid,
+        /// It trades Nodes or keys with a change that is held.
+        Waits,
+        /// The files cannot be read as objects.
+        FilesRefused,
+    }
+
+    /// Why something needs attention.
+    enum AttentionReason {
+        /// A change in the server's files is not in force.
+        Held,
+        /// The server's files are refused, or cannot be applied.
+        Files,
+        /// The cluster cannot be seen or written.
+        Unreachable,
+        /// Nodes or machines cannot be brought into step.
+        Failed,
+        /// A pause keeps Nodes out of step.
+        Paused,
+        /// A change is still on its way.
+        InProgress,
     }
 
     /// How a pod goes.
@@ -218,6 +257,8 @@ words! {
         Changed,
         /// It deleted the object.
         Deleted,
+        /// It let go of the object, or of some keys, which stay on the Nodes.
+        Released,
         /// The revision before it is no longer kept.
         Oldest,
     }
@@ -259,6 +300,7 @@ impl From<plan::KeyAction> for KeyAction {
             plan::KeyAction::Change => Self::Change,
             plan::KeyAction::TakeOver => Self::TakeOver,
             plan::KeyAction::Remove => Self::Remove,
+            plan::KeyAction::Restore => Self::Restore,
             plan::KeyAction::Release => Self::Release,
         }
     }
@@ -313,15 +355,34 @@ impl From<&SyncState> for NodeState {
     }
 }
 
-impl From<&Hazard> for HazardKind {
-    fn from(hazard: &Hazard) -> Self {
-        match hazard {
-            Hazard::Evicts(..) => Self::Evict,
-            Hazard::Untaints(_) => Self::Untaint,
-            Hazard::Replaces(_) => Self::Rename,
-            Hazard::Deletes(_) => Self::Delete,
-            Hazard::Rolls => Self::Replace,
-            Hazard::Strands(_) => Self::Strand,
+impl From<hold::HazardKind> for HazardKind {
+    fn from(kind: hold::HazardKind) -> Self {
+        match kind {
+            hold::HazardKind::Evict => Self::Evict,
+            hold::HazardKind::Strand => Self::Strand,
+            hold::HazardKind::Untaint => Self::Untaint,
+            hold::HazardKind::Overwrite => Self::Overwrite,
+            hold::HazardKind::Move => Self::Move,
+            hold::HazardKind::Delete => Self::Delete,
+            hold::HazardKind::Replace => Self::Replace,
+            hold::HazardKind::Rename => Self::Rename,
+            hold::HazardKind::Unknown => Self::Unknown,
+        }
+    }
+}
+
+impl From<Reason> for AttentionReason {
+    fn from(reason: Reason) -> Self {
+        match reason {
+            Reason::Held => Self::Held,
+            Reason::ClusterUnreachable => Self::Unreachable,
+            Reason::InvalidSpec | Reason::MachinesStuck | Reason::NodesFailed => Self::Failed,
+            Reason::Paused => Self::Paused,
+            Reason::Converged
+            | Reason::NotObserved
+            | Reason::NodesPending
+            | Reason::MachinesPending
+            | Reason::Deleting => Self::InProgress,
         }
     }
 }

@@ -7,6 +7,7 @@ use nodeherd_wire::flags;
 use nodeherd_wire::v1::{ClusterBody, ClusterList, ClusterPost};
 
 use crate::client::{Client, path};
+use crate::consent::ConsentArgs;
 use crate::kubeconfig::Kubeconfig;
 use crate::output::{self, Format};
 
@@ -43,6 +44,8 @@ pub enum Command {
         /// Manage it although another installation serves it
         #[arg(long)]
         take_over: bool,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// List the clusters
     List,
@@ -55,6 +58,8 @@ pub enum Command {
     Remove {
         /// Its name or uuid
         name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
 }
 
@@ -72,6 +77,7 @@ impl Command {
                 flavor,
                 image,
                 take_over,
+                consent,
             } => {
                 let kubeconfig = kubeconfig.require(client.is_remote)?.expose().into();
                 let labels = Some(flags::pairs(flags::entries(&labels))?);
@@ -86,8 +92,10 @@ impl Command {
                     flavor_id: flavor,
                     image_id: image,
                 };
-                let cluster: ClusterBody =
-                    client.send(Method::POST, &format!("/v1/clusters?take_over={take_over}"), &body).await?;
+                let cluster: ClusterBody = consent
+                    .writer(client, format)
+                    .send(Method::POST, &format!("/v1/clusters?take_over={take_over}"), &body)
+                    .await?;
                 format.print(&cluster, || {
                     format!("Cluster {} at {} is registered.", cluster.name, cluster.api_address)
                 })
@@ -113,8 +121,8 @@ impl Command {
             Self::Show { name } => {
                 format.print_object(&client.get::<ClusterBody>(&path(&["clusters", &name])).await?)
             }
-            Self::Remove { name } => {
-                client.delete(&path(&["clusters", &name])).await?;
+            Self::Remove { name, consent } => {
+                consent.writer(client, format).delete(&path(&["clusters", &name])).await?;
                 output::note(format_args!(
                     "Cluster {name} is forgotten. Its nodes keep their labels and taints."
                 ));

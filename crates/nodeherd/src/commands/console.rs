@@ -1,7 +1,6 @@
 //! `console`.
 
 use anyhow::{Result, ensure};
-use http::Method;
 use nodeherd_wire::v1::SignInLink;
 
 use super::with_client;
@@ -19,7 +18,7 @@ impl Args {
                 !client.is_in_process(),
                 "no server runs on this data directory; start `nodeherd serve`, or name one with --server"
             );
-            client.send(Method::POST, "/v1/sign-in", &serde_json::json!({})).await
+            client.preview("/v1/sign-in", &serde_json::json!({})).await
         })
         .await?;
         // Through a tunnel or a proxy, the server's own URL may be out of the user's reach.

@@ -1,7 +1,7 @@
 //! `doctor`.
 
 use anyhow::{Result, bail};
-use http::{Method, StatusCode};
+use http::StatusCode;
 use nodeherd_control::{Clock, Control};
 use nodeherd_core::doctor::{self, CheckResult, Finding};
 use nodeherd_core::model::text::count;
@@ -46,7 +46,7 @@ async fn examine(options: &Options, request: &DoctorPost) -> Result<DoctorBody> 
             Err(error) => return only("store", doctor::database(Err(error.to_string()))),
         },
     };
-    let body = client.send(Method::POST, "/v1/doctor", request).await;
+    let body = client.preview("/v1/doctor", request).await;
     client.close().await;
     match body {
         Err(error) if !error.is::<Refusal>() || Refusal::has(&error, StatusCode::SERVICE_UNAVAILABLE) => {

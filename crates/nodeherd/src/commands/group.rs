@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::host;
 use crate::client::{Client, Refusal};
+use crate::consent::ConsentArgs;
 use crate::editor;
 use crate::output::{self, Format};
 
@@ -23,13 +24,28 @@ pub enum Command {
         /// Free text
         #[arg(long)]
         description: Option<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Delete a host group
-    Delete(Group),
+    Delete {
+        /// Its name
+        name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
     /// Show a host group
-    Show(Group),
+    Show {
+        /// Its name
+        name: String,
+    },
     /// Change a host group in $EDITOR, or from YAML on standard input
-    Edit(Group),
+    Edit {
+        /// Its name
+        name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
     /// Replace all of a host's groups
     Assign(Membership),
     /// Put a host in more groups
@@ -42,15 +58,11 @@ pub enum Command {
         name: String,
         /// Its new name
         new_name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// List the host groups
     List,
-}
-
-#[derive(Args)]
-pub struct Group {
-    /// Its name
-    name: String,
 }
 
 #[derive(Args)]
@@ -60,6 +72,8 @@ pub struct Membership {
     /// The names of groups
     #[arg(value_name = "GROUP,...")]
     groups: String,
+    #[command(flatten)]
+    consent: ConsentArgs,
 }
 
 fn path(name: &str) -> String {
@@ -71,6 +85,7 @@ impl Membership {
     async fn change(
         &self,
         client: &Client,
+        format: Format,
         change: impl Fn(Vec<String>, Vec<String>) -> Result<Vec<String>>,
     ) -> Result<()> {
         let named: Vec<_> =
@@ -79,7 +94,12 @@ impl Membership {
         for _ in 0..ATTEMPTS {
             let (host, etag) = client.lxd_get::<HostBody>(&path).await?;
             let body = json!({"groups": change(host.groups, named.clone())?});
-            match client.lxd::<Value>(Method::PATCH, &path, &body, etag.as_deref()).await {
+            match self
+                .consent
+                .writer(client, format)
+                .lxd::<Value>(Method::PATCH, &path, &body, etag.as_deref())
+                .await
+            {
                 Err(error)
                     if error.downcast_ref().is_some_and(|refusal: &Refusal| {
                         refusal.status == StatusCode::PRECONDITION_FAILED
@@ -94,8 +114,9 @@ impl Membership {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
-            Self::Create { name, description } => {
-                client
+            Self::Create { name, description, consent } => {
+                consent
+                    .writer(client, format)
                     .lxd_write(
                         Method::POST,
                         "/1.0/cluster/groups",
@@ -103,14 +124,16 @@ impl Command {
                     )
                     .await
             }
-            Self::Delete(group) => client.lxd_write(Method::DELETE, &path(&group.name), json!({})).await,
-            Self::Show(group) => {
-                format.print_record(&client.lxd_get::<GroupBody>(&path(&group.name)).await?.0)
+            Self::Delete { name, consent } => {
+                consent.writer(client, format).lxd_write(Method::DELETE, &path(&name), json!({})).await
             }
-            Self::Edit(group) => editor::edit(client, &path(&group.name), &["description", "members"]).await,
-            Self::Assign(membership) => membership.change(client, |_, named| Ok(named)).await,
+            Self::Show { name } => format.print_record(&client.lxd_get::<GroupBody>(&path(&name)).await?.0),
+            Self::Edit { name, consent } => {
+                editor::edit(consent.writer(client, format), &path(&name), &["description", "members"]).await
+            }
+            Self::Assign(membership) => membership.change(client, format, |_, named| Ok(named)).await,
             Self::Add(membership) => {
-                membership.change(client, |present, named| Ok([present, named].concat())).await
+                membership.change(client, format, |present, named| Ok([present, named].concat())).await
             }
             Self::Remove(membership) => {
                 let without = |present: Vec<String>, named: Vec<String>| match named
@@ -120,10 +143,13 @@ impl Command {
                     Some(name) => bail!("host {} is not in the group {name}", membership.host),
                     None => Ok(present.into_iter().filter(|name| !named.contains(name)).collect()),
                 };
-                membership.change(client, without).await
+                membership.change(client, format, without).await
             }
-            Self::Rename { name, new_name } => {
-                client.lxd_write(Method::POST, &path(&name), json!({"name": new_name})).await
+            Self::Rename { name, new_name, consent } => {
+                consent
+                    .writer(client, format)
+                    .lxd_write(Method::POST, &path(&name), json!({"name": new_name}))
+                    .await
             }
             Self::List => {
                 let (groups, _) = client.lxd_get::<Vec<GroupBody>>("/1.0/cluster/groups?recursion=1").await?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use nodeherd_wire::v1::{ApplyRequest, AuditList, RevisionAction, RevisionList, UndoBody};
 
-use super::apply::{self, ApplyFlags};
+use super::apply::ApplyFlags;
 use crate::client::Client;
 use crate::manifests::Manifests;
 use crate::output::{self, Format};
@@ -18,7 +18,7 @@ pub async fn show(client: &Client, path: &str, is_mixed: bool, format: Format) -
     let rows = revisions.iter().rev().map(|revision| {
         let mut lines =
             Vec::from_iter((revision.action != RevisionAction::Changed).then(|| revision.action.to_string()));
-        if revision.action != RevisionAction::Deleted {
+        if !matches!(revision.action, RevisionAction::Deleted | RevisionAction::Released) {
             lines.extend(revision.differences.iter().take(SHOWN).map(ToString::to_string));
             let more = revision.differences.len().saturating_sub(SHOWN);
             lines.extend((more > 0).then(|| format!("and {more} more; -o json has them all")));
@@ -41,10 +41,6 @@ pub struct Undo {
     #[arg(long, value_name = "NUMBER")]
     to: Option<u64>,
 
-    /// Show the plan, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-
     #[command(flatten)]
     flags: ApplyFlags,
 }
@@ -55,13 +51,9 @@ impl Undo {
         let to = self.to.map(|number| format!("?to={number}")).unwrap_or_default();
         let UndoBody { revision, object } = client.get(&format!("{path}/undo{to}")).await?;
         let request = ApplyRequest { objects: vec![object], ..ApplyRequest::default() };
-        let none = Manifests::default();
-        if self.dry_run {
-            output::note(format_args!("Going back to revision {revision} would do this."));
-            return apply::show(&apply::submit(client, "/v1/plan", &none, &request).await?, &none, format);
-        }
-        output::note(format_args!("Going back to revision {revision}."));
-        self.flags.apply(client, &none, request, format).await
+        let mood = if self.flags.consent.dry_run { " would do this" } else { "" };
+        output::note(format_args!("Going back to revision {revision}{mood}."));
+        self.flags.apply(client, &Manifests::default(), &request, format).await
     }
 }
 

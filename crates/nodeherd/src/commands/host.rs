@@ -9,6 +9,7 @@ use nodeherd_wire::lxd::{EnrolledBody, HostBody, HostPost, OccupantsBody, url};
 use serde_json::json;
 
 use crate::client::Client;
+use crate::consent::ConsentArgs;
 use crate::converge::{WaitArgs, fail_if_stuck};
 use crate::editor;
 use crate::output::{self, Format};
@@ -28,6 +29,8 @@ pub enum Command {
         /// If it is a cluster: the one member to enrol; a further one needs no token
         #[arg(long)]
         member: Option<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Change settings, such as scheduler.instance=all|group|manual; an empty value unsets
     Set {
@@ -36,6 +39,8 @@ pub enum Command {
         /// The settings
         #[arg(required = true, value_name = "KEY=VALUE")]
         settings: Vec<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// List the hosts
     List,
@@ -48,6 +53,8 @@ pub enum Command {
     Edit {
         /// Its name
         name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Rename a host
     Rename {
@@ -55,6 +62,8 @@ pub enum Command {
         name: String,
         /// Its new name
         new_name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Close a host to new instances, and have node groups replace its machines elsewhere
     Drain {
@@ -65,6 +74,8 @@ pub enum Command {
         undo: bool,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Forget a host; its instances go on running
     Remove {
@@ -75,6 +86,8 @@ pub enum Command {
         force: bool,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
 }
 
@@ -126,14 +139,17 @@ async fn settle(client: &Client, found: &OccupantsBody, waiting: WaitArgs) -> Re
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
-            Self::Add { name, url, token, member } => {
+            Self::Add { name, url, token, member, consent } => {
                 let body = HostPost { server_name: name, url, token, member };
-                let host: EnrolledBody =
-                    client.lxd(Method::POST, "/1.0/cluster/members", &body, None).await?;
+                let host: EnrolledBody = consent
+                    .writer(client, format)
+                    .lxd(Method::POST, "/1.0/cluster/members", &body, None)
+                    .await?;
                 format.print(&host, || welcome(&host))
             }
-            Self::Set { name, settings } => {
-                client
+            Self::Set { name, settings, consent } => {
+                consent
+                    .writer(client, format)
                     .lxd_write(
                         Method::PATCH,
                         &path(&name),
@@ -164,25 +180,35 @@ impl Command {
                 })
             }
             Self::Show { name } => format.print_record(&client.lxd_get::<HostBody>(&path(&name)).await?.0),
-            Self::Edit { name } => {
-                editor::edit(client, &path(&name), &["description", "config", "groups", "failure_domain"])
+            Self::Edit { name, consent } => {
+                editor::edit(
+                    consent.writer(client, format),
+                    &path(&name),
+                    &["description", "config", "groups", "failure_domain"],
+                )
+                .await
+            }
+            Self::Rename { name, new_name, consent } => {
+                consent
+                    .writer(client, format)
+                    .lxd_write(Method::POST, &path(&name), json!({"server_name": new_name}))
                     .await
             }
-            Self::Rename { name, new_name } => {
-                client.lxd_write(Method::POST, &path(&name), json!({"server_name": new_name})).await
-            }
-            Self::Drain { name, undo, waiting } => {
+            Self::Drain { name, undo, waiting, consent } => {
                 let method = if undo { Method::DELETE } else { Method::POST };
-                let found: OccupantsBody =
-                    client.lxd(method, &format!("{}/drain", path(&name)), &json!({}), None).await?;
+                let found: OccupantsBody = consent
+                    .writer(client, format)
+                    .lxd(method, &format!("{}/drain", path(&name)), &json!({}), None)
+                    .await?;
                 format.print(&found, || {
                     if undo { format!("Host {name} takes instances again.") } else { farewell(&name, &found) }
                 })?;
                 settle(client, &found, waiting).await
             }
-            Self::Remove { name, force, waiting } => {
+            Self::Remove { name, force, waiting, consent } => {
                 let path = format!("{}?force={}", path(&name), u8::from(force));
-                let lost: OccupantsBody = client.lxd(Method::DELETE, &path, &json!({}), None).await?;
+                let lost: OccupantsBody =
+                    consent.writer(client, format).lxd(Method::DELETE, &path, &json!({}), None).await?;
                 for line in machine_lines(&lost) {
                     output::note(format_args!("Written off: {line}"));
                 }

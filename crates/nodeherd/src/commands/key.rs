@@ -4,9 +4,12 @@ use anyhow::{Result, bail};
 use nodeherd_core::doctor::Encryption;
 use nodeherd_core::history::Actor;
 use nodeherd_core::model::text::count;
-use nodeherd_store::{Database, Store};
+use nodeherd_core::preview::Preview;
+use nodeherd_store::{Database, KeyError, Store};
 use serde_json::json;
 
+use crate::client::local_user;
+use crate::consent::{ConsentArgs, confirm, end_dry_run};
 use crate::data_dir::{Access, DataDir};
 use crate::options::Options;
 use crate::output::{Format, table};
@@ -26,20 +29,19 @@ enum Command {
         /// Use this key of the file, and make none
         #[arg(long, value_name = "ID")]
         to: Option<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Add a key to the file without using it, so that the file can be copied to other replicas first
-    Add,
+    Add(ConsentArgs),
     /// Give up a lost key: delete the credentials that it sealed, keep all else, and take a new key
-    Reset {
-        /// Go ahead. Without it, this only lists what would be deleted
-        #[arg(long)]
-        yes: bool,
-    },
+    Reset(ConsentArgs),
 }
 
 /// Puts what some work writes down to a command, in the audit log.
 pub(super) async fn audited<T>(command: &str, work: impl Future<Output = T>) -> T {
-    let actor = Actor { name: "local".into(), action: format!("nodeherd {command}"), request_id: None };
+    let name = local_user().map_or("local".into(), |user| format!("local/{user}"));
+    let actor = Actor { name, action: format!("nodeherd {command}"), request_id: None };
     nodeherd_store::acting(actor, Box::pin(work)).await.0
 }
 
@@ -58,9 +60,11 @@ impl Args {
         let database = Database::existing(&directory.database(options)?, directory.key_file(options)).await?;
         let outcome = match self.command {
             Command::Show => show(&database, format).await,
-            Command::Reset { yes } => reset(&database, yes, format).await,
-            Command::Add => add(&directory.store(options, Access::Write).await?, format).await,
-            Command::Rotate { to } => {
+            Command::Reset(consent) => reset(&database, consent, format).await,
+            Command::Add(consent) if consent.dry_run => rehearse(&database, None, false, format).await,
+            Command::Rotate { to, consent } if consent.dry_run => rehearse(&database, to, true, format).await,
+            Command::Add(_) => add(&directory.store(options, Access::Write).await?, format).await,
+            Command::Rotate { to, .. } => {
                 rotate(&directory.store(options, Access::Write).await?, to.as_deref(), format).await
             }
         };
@@ -103,6 +107,26 @@ async fn show(database: &Database, format: Format) -> Result<()> {
     facts.fault.map_or(Ok(()), |fault| bail!(fault))
 }
 
+/// The dry run of taking the key `to` or adding one, and of encrypting with it if it `rotates`.
+async fn rehearse(database: &Database, to: Option<String>, rotates: bool, format: Format) -> Result<()> {
+    let facts = Box::pin(database.copy()).await?.key_facts().await?;
+    if let Some(fault) = facts.fault {
+        bail!(fault);
+    }
+    if facts.encryption == Encryption::Off {
+        bail!(KeyError::Unnamed);
+    }
+    let file = facts.file.unwrap_or_default();
+    let mut changes = match &to {
+        Some(id) if !facts.keys.contains(id) => bail!(KeyError::NoSuchKey(file.into(), id.clone())),
+        Some(_) => Vec::new(),
+        None => vec![format!("add a key to {file}")],
+    };
+    let key = to.map_or("that key".into(), |id| format!("the key {id}"));
+    changes.extend(rotates.then(|| format!("encrypt {} with {key}", count(facts.credentials, "credential"))));
+    Err(end_dry_run(&Preview { changes, ..Preview::default() }.into(), format))
+}
+
 async fn add(store: &Store, format: Format) -> Result<()> {
     let id = store.add_key().await;
     store.close().await;
@@ -128,19 +152,29 @@ async fn rotate(store: &Store, to: Option<&str>, format: Format) -> Result<()> {
     )
 }
 
-async fn reset(database: &Database, yes: bool, format: Format) -> Result<()> {
-    let Some(lost) = audited("key reset", database.reset_key(yes)).await? else {
+async fn reset(database: &Database, consent: ConsentArgs, format: Format) -> Result<()> {
+    let Some(lost) = database.reset_key(false).await? else {
         bail!(
             "every credential can be read, so there is nothing to reset; `nodeherd key rotate` changes the key"
         );
     };
-    if !yes {
-        bail!(
-            "this would give up the key, and delete for good {}:\n{}A backup made now keeps them, should the key turn up. Pass --yes to go ahead",
+    if consent.dry_run {
+        let changes = ["give up the key".to_owned()]
+            .into_iter()
+            .chain(lost.iter().map(|what| format!("delete for good: {what}")));
+        return Err(end_dry_run(
+            &Preview { changes: changes.collect(), ..Preview::default() }.into(),
+            format,
+        ));
+    }
+    if !consent.yes {
+        confirm(&format!(
+            "this would give up the key, and delete for good {}:\n{}A backup made now keeps them, should the key turn up.",
             count(lost.len(), "credential"),
             lost.iter().flat_map(|what| ["  ", what, "\n"]).collect::<String>()
-        );
+        )).await?;
     }
+    let lost = audited("key reset", database.reset_key(true)).await?.unwrap_or_default();
     format.print(&json!({"lost": lost}), || {
         if lost.is_empty() { "The key is reset.".into() } else { losses(&lost) }
     })

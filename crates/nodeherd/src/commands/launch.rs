@@ -3,10 +3,11 @@
 use anyhow::{Result, bail};
 use http::Method;
 use nodeherd_wire::flags;
-use nodeherd_wire::lxd::{PlacementBody, url};
+use nodeherd_wire::lxd::{Envelope, PlacementBody, url};
 use serde_json::{Value, json};
 
 use crate::client::Client;
+use crate::consent::ConsentArgs;
 use crate::output::{self, Format};
 
 /// The public image servers, under the names that `lxc` gives them.
@@ -14,6 +15,7 @@ const REMOTES: [(&str, &str); 2] =
     [("images", "https://images.lxd.canonical.com"), ("ubuntu", "https://cloud-images.ubuntu.com/releases")];
 
 #[derive(clap::Args)]
+#[command(mut_arg("dry_run", |arg| arg.help("Only say which host would be chosen, and why each is or is not eligible")))]
 pub struct Args {
     /// An alias or fingerprint that some host has, or images:ALIAS or ubuntu:ALIAS
     image: String,
@@ -31,9 +33,8 @@ pub struct Args {
     /// Make a virtual machine, and not a container
     #[arg(long)]
     vm: bool,
-    /// Only say which host would be chosen, and why each is or is not eligible
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: ConsentArgs,
 }
 
 impl Args {
@@ -55,19 +56,19 @@ impl Args {
             "source": source,
         });
         let query = serde_urlencoded::to_string([("project", &self.project), ("target", &self.target)])?;
-        if self.dry_run {
-            return explain(
-                &client.lxd(Method::POST, &format!("/1.0/placement?{query}"), &body, None).await?,
-                format,
-            );
+        if self.consent.dry_run {
+            let placement: Envelope<PlacementBody> =
+                client.preview(&format!("/1.0/placement?{query}"), &body).await?;
+            return explain(&placement.metadata.unwrap_or_default(), format);
         }
-        let created = client.lxd(Method::POST, &format!("/1.0/instances?{query}"), &body, None).await?;
+        let writer = self.consent.writer(client, format);
+        let created = writer.lxd(Method::POST, &format!("/1.0/instances?{query}"), &body, None).await?;
         let host = finish(client, created, &query).await?["location"].take();
         let start = async {
             let path = format!("{}?{query}", url(&["instances", &self.name, "state"]));
             finish(
                 client,
-                client.lxd(Method::PUT, &path, &json!({"action": "start", "timeout": -1}), None).await?,
+                writer.lxd(Method::PUT, &path, &json!({"action": "start", "timeout": -1}), None).await?,
                 &query,
             )
             .await

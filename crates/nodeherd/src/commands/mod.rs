@@ -23,6 +23,7 @@ mod release;
 mod restore;
 mod rule;
 mod serve;
+mod status;
 mod token;
 mod validate;
 mod wait;
@@ -78,6 +79,8 @@ pub enum Command {
 /// The commands that need nothing but a client.
 #[derive(Subcommand)]
 pub enum Request {
+    /// List all that needs attention, with the remedy, and exit with 1 if there is any
+    Status(status::Args),
     /// Print what is stored as files, without credentials
     Export(export::Args),
     /// Stop managing a cluster, a group or a key, and keep what is there
@@ -126,6 +129,9 @@ impl Command {
     }
 
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        if !matches!(self, Self::Serve(_) | Self::Agent(_)) {
+            crate::output::start_plugin_logging();
+        }
         match self {
             Self::Plan(args) => return args.run(options).await,
             Self::Apply(args) => args.run(options).await,
@@ -156,17 +162,20 @@ impl Request {
     /// Only what can succeed on an empty store makes one.
     fn access(&self) -> Access {
         match self {
-            Self::Cluster(cluster::Command::Add { .. })
-            | Self::Host(host::Command::Add { .. })
-            | Self::Group(group::Command::Create { .. } | group::Command::Edit(_))
-            | Self::Project(project::Command::Create { .. } | project::Command::Set { .. })
-            | Self::Token(token::Command::Create { .. }) => Access::Write,
+            Self::Cluster(cluster::Command::Add { consent, .. })
+            | Self::Host(host::Command::Add { consent, .. })
+            | Self::Group(group::Command::Create { consent, .. } | group::Command::Edit { consent, .. })
+            | Self::Project(
+                project::Command::Create { consent, .. } | project::Command::Set { consent, .. },
+            )
+            | Self::Token(token::Command::Create { consent, .. }) => consent.access(),
             _ => Access::Read,
         }
     }
 
     async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
+            Self::Status(command) => command.run(client, format).await,
             Self::Export(command) => command.run(client, format).await,
             Self::Release(command) => Box::pin(command.run(client, format)).await,
             Self::Cluster(command) => command.run(client, format).await,

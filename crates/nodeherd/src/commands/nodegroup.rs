@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::history;
 use super::nodegroup_flags::{Fields, Fixed};
 use crate::client::{Client, path};
+use crate::consent::ConsentArgs;
 use crate::converge::WaitArgs;
 use crate::output::{self, Format};
 
@@ -26,6 +27,8 @@ pub enum Command {
         fixed: Fixed,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Change a group; each flag replaces its whole field, and an empty value clears it
     Update {
@@ -35,6 +38,8 @@ pub enum Command {
         fields: Fields,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// List a cluster's groups
     List {
@@ -49,6 +54,8 @@ pub enum Command {
         group: Group,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Print the settings with which a node registers as a member, labelled and tainted
     Bootstrap {
@@ -72,6 +79,8 @@ pub enum Command {
         nodes_to_remove: Vec<String>,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Replace a group's machines within its budget, however many of them are unhealthy
     Replace {
@@ -82,15 +91,24 @@ pub enum Command {
         nodes: Vec<String>,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Stop a group's rollout where it is; new nodes still get its keys
-    Pause(Group),
+    Pause {
+        #[command(flatten)]
+        group: Group,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
     /// Let a group's rollout go on
     Resume {
         #[command(flatten)]
         group: Group,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Show a group's revisions: who, when, and what differed
     History {
@@ -125,13 +143,16 @@ impl Group {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
-            Self::Create { group, fields, fixed, waiting } => {
+            Self::Create { group, fields, fixed, waiting, consent } => {
                 let body = fixed.body(&group.name, &fields)?;
                 let path = path(&["clusters", &group.cluster, "nodegroups"]);
-                let written = client.send(Method::POST, &format!("{path}?strict=true"), &body).await?;
+                let written = consent
+                    .writer(client, format)
+                    .send(Method::POST, &format!("{path}?strict=true"), &body)
+                    .await?;
                 conclude(client, &group, written, waiting, format).await
             }
-            Self::Update { group, fields, waiting } => {
+            Self::Update { group, fields, waiting, consent } => {
                 let replace = |(field, value)| Operation {
                     op: "replace".into(),
                     path: format!("/{field}"),
@@ -145,24 +166,13 @@ impl Command {
                     )
                     .exit();
                 }
-                let written =
-                    client.send(Method::PATCH, &format!("{}?strict=true", group.path()), &operations).await?;
+                let written = consent
+                    .writer(client, format)
+                    .send(Method::PATCH, &format!("{}?strict=true", group.path()), &operations)
+                    .await?;
                 conclude(client, &group, written, waiting, format).await
             }
-            Self::List { cluster } => {
-                let path = path(&["clusters", &cluster, "nodegroups"]);
-                let groups = client.pages(&path, |page: NodeGroupList| (page.nodegroups, page.next)).await?;
-                let rows = (groups.iter().cloned()).map(|group| {
-                    [
-                        group.name,
-                        group.role,
-                        group.node_count.to_string(),
-                        group.status,
-                        group.status_reason.unwrap_or_default(),
-                    ]
-                });
-                format.print(&groups, || output::table(["NAME", "ROLE", "NODES", "STATUS", "REASON"], rows))
-            }
+            Self::List { cluster } => list(client, &cluster, format).await,
             Self::Show(group) => format.print_object(&client.get::<NodeGroupBody>(&group.path()).await?),
             Self::Bootstrap { group, format: kind, minimal } => {
                 let minimal = minimal.map(|minimal| format!("&minimal={minimal}")).unwrap_or_default();
@@ -170,21 +180,23 @@ impl Command {
                     client.get(&format!("{}/bootstrap?format={kind}{minimal}", group.path())).await?;
                 format.print(&body, || body.content.clone())
             }
-            Self::Delete { group, waiting } => {
+            Self::Delete { group, waiting, consent } => {
                 let name = client.get::<NodeGroupBody>(&group.path()).await?.item.name;
-                client.delete(&group.path()).await?;
+                consent.writer(client, format).delete(&group.path()).await?;
                 waiting.shed(client, &group.cluster, &format!("group/{name}")).await
             }
-            Self::Pause(group) => {
+            Self::Pause { group, consent } => {
                 let path = format!("{}/actions/pause", group.path());
-                let body: NodeGroupBody = client.send(Method::POST, &path, &json!({})).await?;
+                let body: NodeGroupBody =
+                    consent.writer(client, format).send(Method::POST, &path, &json!({})).await?;
                 format.print(&body, || {
                     format!("Paused group {}; `nodeherd nodegroup resume` goes on.", body.item.name)
                 })
             }
-            Self::Resume { group, waiting } => {
+            Self::Resume { group, waiting, consent } => {
                 let path = format!("{}/actions/resume", group.path());
-                let body: NodeGroupBody = client.send(Method::POST, &path, &json!({})).await?;
+                let body: NodeGroupBody =
+                    consent.writer(client, format).send(Method::POST, &path, &json!({})).await?;
                 if waiting.waits(client) {
                     return conclude(client, &group, body, waiting, format).await;
                 }
@@ -197,16 +209,18 @@ impl Command {
                 history::show(client, &Group { cluster, name }.path(), false, format).await
             }
             Self::Undo { group, undo } => undo.run(client, &group.path(), format).await,
-            Self::Replace { group, nodes, waiting } => {
-                let written = client
+            Self::Replace { group, nodes, waiting, consent } => {
+                let written = consent
+                    .writer(client, format)
                     .send(Method::POST, &format!("{}/actions/replace", group.path()), &Replace { nodes })
                     .await?;
                 conclude(client, &group, written, waiting, format).await
             }
-            Self::Resize { group, count, nodes_to_remove, waiting } => {
+            Self::Resize { group, count, nodes_to_remove, waiting, consent } => {
                 let nodes_to_remove = Some(entries(&nodes_to_remove).map(Into::into).collect());
                 let body = Resize { node_count: count, nodegroup: Some(group.name.clone()), nodes_to_remove };
-                client
+                consent
+                    .writer(client, format)
                     .send::<Value>(
                         Method::POST,
                         &path(&["clusters", &group.cluster, "actions", "resize"]),
@@ -217,6 +231,21 @@ impl Command {
             }
         }
     }
+}
+
+async fn list(client: &Client, cluster: &str, format: Format) -> Result<()> {
+    let path = path(&["clusters", cluster, "nodegroups"]);
+    let groups = client.pages(&path, |page: NodeGroupList| (page.nodegroups, page.next)).await?;
+    let rows = groups.iter().cloned().map(|group| {
+        [
+            group.name,
+            group.role,
+            group.node_count.to_string(),
+            group.status,
+            group.status_reason.unwrap_or_default(),
+        ]
+    });
+    format.print(&groups, || output::table(["NAME", "ROLE", "NODES", "STATUS", "REASON"], rows))
 }
 
 /// Waits if need be, prints the group, and fails if the group has.

@@ -9,6 +9,7 @@ use nodeherd_wire::lxd::{ProjectBody, url};
 use serde_json::json;
 
 use crate::client::Client;
+use crate::consent::ConsentArgs;
 use crate::output::{self, Format};
 
 #[derive(Subcommand)]
@@ -23,6 +24,8 @@ pub enum Command {
         /// Free text
         #[arg(long)]
         description: Option<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Show a project
     Show {
@@ -35,6 +38,8 @@ pub enum Command {
     Delete {
         /// Its name
         name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Change settings, such as restricted=true restricted.cluster.groups=a,b
     Set {
@@ -43,6 +48,8 @@ pub enum Command {
         /// The settings
         #[arg(required = true, value_name = "KEY=VALUE")]
         settings: Vec<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Remove settings
     Unset {
@@ -51,6 +58,8 @@ pub enum Command {
         /// The keys
         #[arg(required = true)]
         keys: Vec<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
 }
 
@@ -59,8 +68,9 @@ impl Command {
         let path = |name: &str| url(&["projects", name]);
         let pairs = |settings: &[String]| flags::pairs(settings.iter().map(String::as_str));
         match self {
-            Self::Create { name, config, description } => {
-                client
+            Self::Create { name, config, description, consent } => {
+                consent
+                    .writer(client, format)
                     .lxd_write(
                         Method::POST,
                         "/1.0/projects",
@@ -83,13 +93,21 @@ impl Command {
                     output::table(["NAME", "RESTRICTED", "GROUPS", "INSTANCES", "DESCRIPTION"], rows)
                 })
             }
-            Self::Delete { name } => client.lxd_write(Method::DELETE, &path(&name), json!({})).await,
-            Self::Set { name, settings } => {
-                client.lxd_write(Method::PATCH, &path(&name), json!({"config": pairs(&settings)?})).await
+            Self::Delete { name, consent } => {
+                consent.writer(client, format).lxd_write(Method::DELETE, &path(&name), json!({})).await
             }
-            Self::Unset { name, keys } => {
+            Self::Set { name, settings, consent } => {
+                consent
+                    .writer(client, format)
+                    .lxd_write(Method::PATCH, &path(&name), json!({"config": pairs(&settings)?}))
+                    .await
+            }
+            Self::Unset { name, keys, consent } => {
                 let config: Config = keys.into_iter().map(|key| (key, String::new())).collect();
-                client.lxd_write(Method::PATCH, &path(&name), json!({"config": config})).await
+                consent
+                    .writer(client, format)
+                    .lxd_write(Method::PATCH, &path(&name), json!({"config": config}))
+                    .await
             }
         }
     }

@@ -3,17 +3,21 @@
 use anyhow::{Result, anyhow, bail};
 use http::{Method, StatusCode};
 use indicatif::MultiProgress;
+use nodeherd_control::{Clock, Control};
 use nodeherd_core::model::keys::{GATE, PAUSED};
 use nodeherd_core::model::text::{count, some_of};
+use nodeherd_store::{Location, Store};
 use nodeherd_wire::v1::{ClusterBody, ClusterPost, Progress, ReleaseBody, ReleaseEnd, ReleasePost};
 use serde_json::json;
 
 use crate::client::{Client, Refusal, path};
+use crate::consent::ConsentArgs;
 use crate::converge::{Goal, TimeoutArgs, fail_if_stuck};
 use crate::kubeconfig::Kubeconfig;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
+#[command(mut_arg("yes", |arg| arg.help("Go ahead although it can do harm, another group or rule would then change the nodes, or a machine is in the way")))]
 pub struct Args {
     /// The cluster's name or uuid; with --kubeconfig or --context it need not be registered
     cluster: String,
@@ -29,9 +33,8 @@ pub struct Args {
     #[arg(long)]
     key: Option<String>,
 
-    /// Go ahead although another group or rule would then change the nodes, or a machine is in the way
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    consent: ConsentArgs,
 
     /// Write to the cluster although another installation serves it
     #[arg(long)]
@@ -46,21 +49,41 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
+        let found = client.get::<Progress>(&path(&["clusters", &self.cluster, "progress"])).await;
+        match found {
+            Err(error) if !Refusal::has(&error, StatusCode::NOT_FOUND) => return Err(error),
+            Err(error) if !self.kubeconfig.is_given() => {
+                bail!("{error}; to release one that is not registered here, pass --kubeconfig")
+            }
+            Err(_) if self.consent.dry_run => {
+                // It has to be registered in order to be planned, and no real store may learn of it.
+                let store = Store::open(&Location::Memory).await?;
+                let scratch = Client::in_process(Control::start(store, None, Clock::system()).await?);
+                self.register(&scratch, format).await?;
+                return self.release(&scratch, format).await;
+            }
+            _ if self.kubeconfig.is_given() && !self.consent.dry_run => self.register(client, format).await?,
+            _ => {}
+        }
+        self.release(client, format).await
+    }
+
+    async fn release(&self, client: &Client, format: Format) -> Result<()> {
         let cluster = self.cluster.as_str();
-        self.find_cluster(client).await?;
         let body = ReleasePost {
             nodegroup: self.group.clone(),
             rule: self.rule.clone(),
             key: self.key.clone(),
             take_over: self.take_over,
-            allow_changes: self.yes,
+            allow_changes: self.consent.yes,
         };
         let release = body.decode().map_err(|problem| anyhow!("{}", problem.message))?;
         let action = |name| path(&["clusters", cluster, "actions"]) + name;
         let before = async { client.get::<Progress>(&path(&["clusters", cluster, "progress"])).await };
         let before = if release.is_whole() { before.await.unwrap_or_default() } else { Progress::default() };
-        let ReleaseBody { generation, kept } = client.send(Method::POST, &action("/release"), &body).await?;
-        let goal = Goal { cluster, generation: Some(generation), writes: 0 };
+        let ReleaseBody { generation, kept } =
+            self.consent.writer(client, format).send(Method::POST, &action("/release"), &body).await?;
+        let goal = Goal { generation: Some(generation), ..Goal::present(cluster) };
         let progress = self.timeout.settle(client, &goal, &MultiProgress::new()).await?;
         let mut end = ReleaseEnd::default();
         if release.is_whole() {
@@ -68,7 +91,10 @@ impl Args {
                 bail!("nodeherd's marks are still on {stragglers}; mend that, and run this again");
             }
             fail_if_stuck(&progress)?;
-            end = client.send(Method::POST, &action("/finish-release"), &json!({})).await?;
+            end = ConsentArgs::AGREED
+                .writer(client, format)
+                .send(Method::POST, &action("/finish-release"), &json!({}))
+                .await?;
         }
 
         let what = match (&release.key, &release.owner) {
@@ -105,19 +131,16 @@ impl Args {
     }
 
     /// The Nodes record what nodeherd owns, so a kubeconfig is enough where no store knows the cluster.
-    async fn find_cluster(&self, client: &Client) -> Result<()> {
-        if self.kubeconfig.is_given() {
-            let kubeconfig = self.kubeconfig.require(client.is_remote)?.expose().into();
-            let body = ClusterPost { name: self.cluster.clone(), kubeconfig, ..ClusterPost::default() };
-            let path = format!("/v1/clusters?take_over={}", self.take_over);
-            return client.send::<ClusterBody>(Method::POST, &path, &body).await.map(drop);
-        }
-        match client.get::<Progress>(&path(&["clusters", &self.cluster, "progress"])).await {
-            Err(error) if Refusal::has(&error, StatusCode::NOT_FOUND) => {
-                bail!("{error}; to release one that is not registered here, pass --kubeconfig")
-            }
-            other => other.map(drop),
-        }
+    async fn register(&self, client: &Client, format: Format) -> Result<()> {
+        let kubeconfig = self.kubeconfig.require(client.is_remote)?.expose().into();
+        let body = ClusterPost { name: self.cluster.clone(), kubeconfig, ..ClusterPost::default() };
+        let path = format!("/v1/clusters?take_over={}", self.take_over);
+        // It changes no setting, and so has no hazard.
+        ConsentArgs::AGREED
+            .writer(client, format)
+            .send::<ClusterBody>(Method::POST, &path, &body)
+            .await
+            .map(drop)
     }
 }
 

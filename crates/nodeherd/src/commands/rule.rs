@@ -6,6 +6,7 @@ use nodeherd_wire::v1::{RuleBody, RuleList};
 
 use super::history;
 use crate::client::{Client, path};
+use crate::consent::ConsentArgs;
 use crate::converge::WaitArgs;
 use crate::output::{self, Format};
 
@@ -47,6 +48,8 @@ pub enum Command {
         name: String,
         #[command(flatten)]
         waiting: WaitArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
 }
 
@@ -73,8 +76,8 @@ impl Command {
             Self::Undo { cluster, name, undo } => {
                 undo.run(client, &path(&["clusters", &cluster, "rules", &name]), format).await
             }
-            Self::Delete { cluster, name, waiting } => {
-                client.delete(&path(&["clusters", &cluster, "rules", &name])).await?;
+            Self::Delete { cluster, name, waiting, consent } => {
+                consent.writer(client, format).delete(&path(&["clusters", &cluster, "rules", &name])).await?;
                 waiting.shed(client, &cluster, &format!("rule/{name}")).await
             }
         }

@@ -6,6 +6,7 @@ use http::Method;
 use nodeherd_wire::v1::{TokenBody, TokenList, TokenPost};
 
 use crate::client::{Client, path};
+use crate::consent::ConsentArgs;
 use crate::output::{self, Format};
 
 #[derive(Subcommand)]
@@ -23,6 +24,8 @@ pub enum Command {
         /// Make it for `lxc remote add NAME TOKEN`; it needs a server with --listen-tls
         #[arg(long)]
         lxc: bool,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// List the tokens
     List,
@@ -30,15 +33,18 @@ pub enum Command {
     Revoke {
         /// Its name
         name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
 }
 
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
-            Self::Create { name, project, read_only, lxc } => {
+            Self::Create { name, project, read_only, lxc, consent } => {
                 let body = TokenPost { name, project, read_only: Some(read_only), lxc: Some(lxc) };
-                let token: TokenBody = client.send(Method::POST, "/v1/tokens", &body).await?;
+                let token: TokenBody =
+                    consent.writer(client, format).send(Method::POST, "/v1/tokens", &body).await?;
                 format.print(&token, || token.token.clone().unwrap_or_default())
             }
             Self::List => {
@@ -56,8 +62,8 @@ impl Command {
                 format
                     .print(&tokens, || output::table(["NAME", "PROJECT", "ACCESS", "KIND", "CREATED"], rows))
             }
-            Self::Revoke { name } => {
-                client.delete(&path(&["tokens", &name])).await?;
+            Self::Revoke { name, consent } => {
+                consent.writer(client, format).delete(&path(&["tokens", &name])).await?;
                 output::note(format_args!("Token {name} is revoked."));
                 Ok(())
             }

@@ -5,18 +5,18 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use http::StatusCode;
 use indicatif::MultiProgress;
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_wire::v1::{
-    ClusterPlan, Dropped, FilesBody, FilesState, MachineAction, ObjectAction, Plan, Severity,
+    AttentionReason, ClusterPlan, Dropped, FilesBody, FilesState, MachineAction, ObjectAction, Plan, Severity,
 };
 
 use super::apply::Files;
-use super::with_client;
+use super::{status, with_client};
 use crate::client::{Client, Refusal};
-use crate::converge::{Goal, TimeoutArgs};
+use crate::converge::{Goal, TimeoutArgs, verdict};
 use crate::data_dir::Access;
 use crate::manifests::Manifests;
 use crate::options::Options;
@@ -122,12 +122,32 @@ impl Args {
 
     async fn converge(&self, client: &Client, clusters: &[String]) -> Result<()> {
         for cluster in clusters {
-            let goal = Goal { cluster, generation: None, writes: 0 };
-            let converged =
-                TimeoutArgs::of(self.timeout).converge(client, &goal, &MultiProgress::new()).await;
-            converged.map_err(|error| error.context(format!("cluster {cluster}")))?;
+            self.see_converged(client, cluster).await.with_context(|| format!("cluster {cluster}"))?;
         }
         Ok(())
+    }
+
+    /// A server learns only after some seconds that it has lost a cluster, so its word is checked by a fresh look.
+    async fn see_converged(&self, client: &Client, cluster: &str) -> Result<()> {
+        let goal = Goal::present(cluster);
+        let started = Instant::now();
+        loop {
+            let progress = TimeoutArgs::of(self.timeout).settle(client, &goal, &MultiProgress::new()).await?;
+            let verdict = verdict(client, &goal, progress)?;
+            let attention = status::look(client, Some(cluster)).await?.attention;
+            let Some(worst) = attention.iter().min_by_key(|item| item.reason == AttentionReason::InProgress)
+            else {
+                output::note(verdict);
+                return Ok(());
+            };
+            if worst.reason != AttentionReason::InProgress
+                || started.elapsed().as_secs() >= self.timeout.into()
+            {
+                let object = worst.object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
+                bail!("{object}{}; {}", worst.message, worst.remedy);
+            }
+            tokio::time::sleep(POLL).await;
+        }
     }
 }
 
@@ -168,7 +188,8 @@ fn missing_in(cluster: &ClusterPlan, nodes_only: bool) -> Result<Option<String>>
                 count(machines.count, "machine"),
                 machines.action
             ),
-            None => return Ok(None),
+            None if cluster.nodes_stuck.is_empty() => return Ok(None),
+            None => format!("paused and out of step: {}", some_of(&cluster.nodes_stuck, 6)),
         },
         nodes => format!("{} to write: {}", count(nodes.len(), "node"), some_of(nodes, 6)),
     };

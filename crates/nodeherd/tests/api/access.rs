@@ -104,7 +104,11 @@ fn no_route_tells_another_project_that_the_cluster_exists(lab: &Lab) {
                 reply.is_refusal(404, &["cluster"]);
             }
             let absent = route.ask(&site, Some(&token), "no-such-cluster");
-            assert_eq!(reply.body.to_string(), absent.body.to_string().replace("no-such-cluster", cluster));
+            let told = |mut body: Value| {
+                body["errors"][0]["request_id"].take();
+                body.to_string()
+            };
+            assert_eq!(told(reply.body), told(absent.body).replace("no-such-cluster", cluster));
         }
     });
 }

@@ -22,7 +22,7 @@ fn words(line: &str) -> Vec<&str> {
 
 fn flags_reach_the_nodes(lab: &Lab, user: &Nodeherd) {
     let group = user.json(&words(
-        "create prod gpu --wait --selector accelerator=nvidia --role gpu --labels b=9 --merge-labels \
+        "create prod gpu --yes --wait --selector accelerator=nvidia --role gpu --labels b=9 --merge-labels \
          --node-labels a=1,b=2;c= --node-labels d=4 \
          --node-taints a=1:NoSchedule,b:NoExecute --node-taints c:PreferNoSchedule;d=:NoSchedule",
     ));
@@ -37,12 +37,12 @@ fn flags_reach_the_nodes(lab: &Lab, user: &Nodeherd) {
     assert_has(&group, &json!({"status": "UPDATE_COMPLETE", "max_node_count": 4}));
     assert_eq!(lab.carried("gpu-2"), [&["e=5"], &taints[..]].concat());
 
-    user.ok(&words("update prod gpu --wait --node-taints="));
+    user.ok(&words("update prod gpu --yes --wait --node-taints="));
     assert_eq!(lab.carried("gpu-1"), ["e=5"]);
     user.ok(&[words("update prod gpu --wait --node-taints f:NoSchedule --node-labels"), vec![""]].concat());
     assert_eq!(lab.carried("gpu-1"), ["f:NoSchedule"]);
 
-    user.ok(&words("delete prod gpu --wait"));
+    user.ok(&words("delete prod gpu --yes --wait"));
     assert_eq!(lab.carried("gpu-1"), NOTHING);
     assert_says(&user.fails(&words("show prod gpu")), &["gpu", "not be found"]);
 }
@@ -98,9 +98,9 @@ fn mistakes_are_refused_through_the_socket(lab: &Lab) {
 fn only_wait_waits_for_the_nodes(lab: &Lab) {
     let site = lab.serve();
     lab.plane.pause_apiserver().unwrap();
-    let group = lab.user.json(&words("create prod g --nodes cpu-1 --node-labels a=1"));
+    let group = lab.user.json(&words("create prod g --nodes cpu-1 --node-labels a=1 --yes"));
     assert_eq!(group["status"], "CREATE_IN_PROGRESS");
-    lab.user.fails(&words("update prod g --node-labels a=2 --wait --timeout 1"));
+    lab.user.fails(&words("update prod g --node-labels a=2 --yes --wait --timeout 1"));
 
     lab.plane.resume_apiserver().unwrap();
     site.await_status("g", "UPDATE_COMPLETE");

@@ -32,8 +32,9 @@ impl Lab {
     }
 
     fn new(database_url: Option<String>) -> Self {
-        let user =
-            database_url.iter().fold(Nodeherd::new(), |user, url| user.env("NODEHERD_DATABASE_URL", url));
+        let user = database_url.iter().fold(Nodeherd::new(), |user, url| {
+            user.env("NODEHERD_DATABASE_URL", url).env("NODEHERD_KEY_FILE", "key")
+        });
         let lab = Self { user, database_url, plane: Borrowed::new() };
         lab.kube().add_node("cp", &[("node-role.kubernetes.io/control-plane", "")]).unwrap();
         lab.kube().add_node("cpu-1", &[]).unwrap();

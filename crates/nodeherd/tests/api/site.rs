@@ -189,7 +189,8 @@ impl Reply {
     pub fn is_refusal(&self, status: u16, parts: &[&str]) {
         let error = &self.is(status)["errors"][0];
         let title = error["title"].as_str().unwrap_or_else(|| panic!("no title in {self:?}"));
-        assert_has(error, &json!({"status": status, "code": "client", "request_id": "", "links": []}));
+        assert_has(error, &json!({"status": status, "code": "client", "links": []}));
+        assert_ne!(error["request_id"], "");
         assert_says(title, parts);
     }
 

@@ -68,7 +68,7 @@ fn a_node_moves_between_groups_in_one_patch() {
     };
     world.apply(&file("n1", "n2"));
     let before = world.writes();
-    assert_says(&world.apply(&file("n2", "n1")), &["from group a: n1"]);
+    assert_says(&world.exits(0, "apply --yes", &file("n2", "n1")).stdout, &["from group a: n1"]);
     assert_eq!(world.writes() - before, 1);
     assert_eq!([world.group_of("n1"), world.labels("n1")], ["b", "pool=b"]);
     assert_eq!(world.taints("n1"), ["b:NoSchedule"]);
@@ -78,7 +78,7 @@ fn a_node_moves_between_groups_in_one_patch() {
 fn an_empty_data_directory_removes_the_keys_that_the_file_dropped() {
     let world = World::new();
     world.node("n1", "chip=gpu").apply(&gpu());
-    world.colleague().apply(&group("gpu", "selector: chip=gpu, nodeLabels: {new: x}"));
+    world.colleague().exits(0, "apply --yes", &group("gpu", "selector: chip=gpu, nodeLabels: {new: x}"));
     assert_eq!(world.labels("n1"), "chip=gpu,new=x");
     assert_eq!(world.taints("n1"), NONE);
 }

@@ -13,7 +13,7 @@ fn web() -> String {
 fn deleting_a_group_and_a_rule_leaves_the_node_as_it_was() {
     let world = World::new();
     world.node("n1", "chip=gpu").apply(&(gpu() + &rule("rack", "nodes: [n1], nodeLabels: {rack: a}")));
-    world.user.ok(&["nodegroup", "delete", "lab", "gpu"]);
+    world.user.ok(&["nodegroup", "delete", "lab", "gpu", "--yes"]);
     assert_eq!(world.labels("n1"), "chip=gpu,rack=a");
     assert_eq!(world.taints("n1"), NONE);
 
@@ -30,7 +30,7 @@ fn a_server_sheds_a_deleted_group_and_frees_its_name() {
     let world = World::new();
     let _server = world.user.serve(&[]);
     world.node("n1", "chip=gpu").apply(&gpu());
-    world.user.ok(&["nodegroup", "delete", "lab", "gpu"]);
+    world.user.ok(&["nodegroup", "delete", "lab", "gpu", "--yes"]);
     eventually(|| world.taints("n1"), NONE);
     eventually(|| world.names("nodegroup"), ["default-master", "default-worker"]);
     world.apply(&gpu());
@@ -54,7 +54,7 @@ fn a_stored_group_that_the_file_lacks_goes_only_with_prune() {
     assert_says(&world.exits(0, "plan --prune", &web()).stdout, &["group gpu (deleted)", "remove taint"]);
     assert_eq!(world.taints("n1"), [TAINT]);
 
-    world.exits(0, "apply --prune", &web());
+    world.exits(0, "apply --prune --yes", &web());
     assert_eq!([world.labels("n1"), world.labels("web")], ["chip=gpu", "workload=web"]);
     assert_eq!(world.names("nodegroup"), ["default-master", "default-worker", "web"]);
 }
@@ -67,7 +67,7 @@ fn from_an_empty_data_directory_a_dropped_group_goes_only_with_prune() {
     assert_says(&world.colleague().apply(&file), &["n1: group/gpu is not declared here", "--prune"]);
     assert_eq!([world.group_of("n1"), world.labels("n1")], ["gpu", "chip=gpu,workload=gpu"]);
 
-    world.colleague().exits(0, "apply --prune", &file);
+    world.colleague().exits(0, "apply --prune --yes", &file);
     assert_eq!([world.group_of("n1"), world.labels("n1")], ["default-worker", "chip=gpu,spare=x"]);
     assert_eq!(world.taints("n1"), NONE);
 }

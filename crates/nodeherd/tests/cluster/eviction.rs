@@ -27,6 +27,6 @@ fn a_new_value_evicts_too_and_a_removal_does_not() {
     world.node("n1", "").exits(0, "apply --yes", &draining());
     let changed = draining().replace("drain:", "drain=now:");
     assert_says(&world.exits(1, "apply", &changed).stderr, &["--yes"]);
-    world.apply(&group("g", "nodes: ['n*']"));
+    assert!(!world.exits(0, "apply --yes", &group("g", "nodes: ['n*']")).stdout.contains("evicts"));
     assert!(world.taints("n1").is_empty());
 }

@@ -47,7 +47,7 @@ fn a_node_that_refuses_its_patch_shows_the_error_and_the_others_converge() {
 fn each_missing_right_is_named_and_the_least_rights_suffice() {
     let world = World::new();
     world.node("n1", "chip=gpu");
-    let command = format!("apply --kubeconfig {}", world.lab.kubeconfig_for("newcomer", &[]).display());
+    let command = format!("apply --yes --kubeconfig {}", world.lab.kubeconfig_for("newcomer", &[]).display());
     for (group, resource, verbs) in [
         ("", "namespaces", &["get"][..]),
         ("", "nodes", &["get", "list"]),

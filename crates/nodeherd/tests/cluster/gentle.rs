@@ -1,6 +1,6 @@
 //! Drains through the real Eviction API. These pods have no kubelet and no grace period.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::common::{assert_says, eventually, group, rule};
 use crate::world::World;
@@ -76,19 +76,6 @@ fn taking_the_change_back_drops_a_hold_that_was_left_behind() {
 }
 
 #[test]
-fn without_the_right_to_list_pods_the_taint_goes_on_unaided() {
-    let world = guarded();
-    let rule = |group: &str, resource: &str| -> Value {
-        json!({"apiGroups": [group], "resources": [resource], "verbs": ["*"]})
-    };
-    let rules = json!([rule("", "nodes"), rule("", "namespaces"), rule("coordination.k8s.io", "leases")]);
-    world.api().grant("narrow", rules).unwrap();
-    let kubeconfig = world.lab.kubeconfig_for("narrow", &[]);
-    world.exits(0, &format!("apply --yes --kubeconfig {}", kubeconfig.display()), &evicting());
-    assert_eq!([world.taints("n1"), world.taints("n2")], [["out:NoExecute"]; 2]);
-}
-
-#[test]
 fn with_no_server_the_end_of_a_pause_lets_a_rule_drain() {
     let (world, file) = (guarded(), group("g", "nodes: ['n*']"));
     allow(&world, 2);
@@ -96,7 +83,7 @@ fn with_no_server_the_end_of_a_pause_lets_a_rule_drain() {
     world.user.ok(&["nodegroup", "pause", "lab", "g"]);
     world.exits(0, "apply --yes", &(file + &rule("r", "nodes: [n1], nodeTaints: ['out:NoExecute']")));
     assert_eq!(pods(&world), 2);
-    world.user.ok(&["nodegroup", "resume", "lab", "g"]);
+    world.user.ok(&["nodegroup", "resume", "lab", "g", "--yes"]);
     assert_eq!((world.taints("n1"), pods(&world)), (vec!["out:NoExecute".to_owned()], 1));
 }
 

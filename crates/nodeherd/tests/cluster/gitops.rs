@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::common::{Server, assert_says, eventually, group, rule};
-use crate::world::{LATEST, LEASE, NONE, TAINT, World, gpu};
+use crate::world::{LATEST, LEASE, NONE, TAINT, World, approved, gpu};
 
 const PATH: &str = "objects/all.yaml";
 const WAIT: [&str; 3] = ["wait", "-f", "objects"];
@@ -23,13 +23,6 @@ fn serve(world: &World, flags: &[&str], file: &str) -> Server {
 fn codes(world: &World, command: &str, file: &str) -> String {
     let plan = world.colleague().exits(0, command, file).stdout;
     plan.lines().find_map(|line| line.trim().strip_prefix("nodeherd.io/approve: ")).expect(&plan).into()
-}
-
-fn approved(file: &str, name: &str, codes: &str) -> String {
-    file.replace(
-        &format!("{{name: {name}}}"),
-        &format!("{{name: {name}, annotations: {{nodeherd.io/approve: '{codes}'}}}}"),
-    )
 }
 
 fn accidents_change_nothing(flags: &[&str], without_gpu: &str) {

@@ -38,6 +38,6 @@ fn the_keys_go_when_leave_after_has_passed() {
 fn a_change_to_the_file_takes_effect_at_once() {
     let world = World::new();
     world.node("n1", "chip=gpu").apply(&gpu());
-    world.colleague().apply(&gpu().replace("chip=gpu", "chip=tpu"));
+    world.colleague().exits(0, "apply --yes", &gpu().replace("chip=gpu", "chip=tpu"));
     assert_eq!(world.taints("n1"), NONE);
 }

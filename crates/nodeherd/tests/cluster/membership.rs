@@ -16,7 +16,7 @@ fn a_name_beats_the_join_label_which_beats_a_selector() {
         declare("urgent", "selector: b=1, priority: 1"),
         declare("default-worker", ""),
     ];
-    assert_says(&world.apply(&groups.concat()), &["warning: high: group/urgent and group/low both match"]);
+    assert_says(&world.apply(&groups.concat()), &["info: high: group/urgent and group/low both match"]);
     assert_eq!(
         ["named-1", "joins", "low", "high", "rest"].map(|node| world.group_of(node)),
         ["named", "joined", "low", "urgent", "default-worker"]

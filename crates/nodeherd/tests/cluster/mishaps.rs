@@ -66,9 +66,6 @@ fn a_command_with_a_stale_store_does_not_roll_other_groups_back() {
     let world = World::new();
     world.node("n1", "chip=gpu").apply(&format!("{}\n---\n{}", gpu(), group("spare", "nodes: [none]")));
     world.colleague().apply(&gpu().replace("workload: gpu", "workload: next"));
-    assert_says(
-        &world.user.fails(&["nodegroup", "delete", "lab", "spare"]),
-        &["label workload on n1", "group/gpu"],
-    );
+    world.runs(0, "nodegroup delete lab spare");
     assert_eq!(world.labels("n1"), "chip=gpu,workload=next");
 }

@@ -27,7 +27,7 @@ fn taints_that_another_writer_adds_at_the_same_time_all_survive() {
     for round in 0..4 {
         let file = group("g", &format!("nodes: [n1], nodeTaints: ['ours-{round}:NoSchedule']"));
         std::thread::scope(|scope| {
-            let applying = scope.spawn(|| world.apply(&file));
+            let applying = scope.spawn(|| world.exits(0, "apply --yes", &file));
             // Writes begin once the Lease is held. The burst is finite, so a writer that retries gets through.
             eventually(|| applying.is_finished() || !world.holder().is_empty(), true);
             for key in (0..50).map(|n| format!("theirs-{round}-{n}")) {
@@ -49,7 +49,7 @@ fn apply_keeps_trying_against_a_writer_that_never_rests() {
     let applies = || {
         for round in 0..4 {
             world.user.write("contested.yaml", file(round));
-            let said = world.user.run(&["apply", "-f", "contested.yaml", "--timeout", "4"]).stderr;
+            let said = world.user.run(&["apply", "-f", "contested.yaml", "--yes", "--timeout", "4"]).stderr;
             assert!(said.contains("has converged") || said.contains("4 s without progress"), "{said}");
         }
     };
@@ -63,7 +63,7 @@ fn apply_keeps_trying_against_a_writer_that_never_rests() {
             }
         }
     });
-    world.apply(&file(3));
+    world.exits(0, "apply --yes", &file(3));
     expected.sort();
     assert!(expected.len() > 1);
     assert_eq!(world.taints("n1"), expected);

@@ -18,7 +18,11 @@ fn a_dropped_key_goes_and_foreign_ones_stay() {
     ));
     assert_eq!(world.taints("n1"), ["a:NoSchedule", "b:NoSchedule", "b=theirs:NoExecute"]);
 
-    world.apply(&group("g", "nodes: [n1], nodeLabels: {a: x}, nodeTaints: ['a:NoSchedule']"));
+    world.exits(
+        0,
+        "apply --yes",
+        &group("g", "nodes: [n1], nodeLabels: {a: x}, nodeTaints: ['a:NoSchedule']"),
+    );
     assert_eq!(world.labels("n1"), "a=x,foreign=x");
     let taints = world.api().node("n1").unwrap()["spec"]["taints"].take();
     assert_eq!(taints, json!([foreign, {"key": "a", "effect": "NoSchedule"}]));

@@ -68,7 +68,7 @@ fn a_group_from_a_servers_files_can_be_paused_and_stays_so_but_is_undone_only_th
     user.ok(&["nodegroup", "pause", "lab", "g"]);
     user.write(FILE, labelled("2", ""));
     eventually(|| world.listed("n1")["state"].clone(), "paused");
-    assert_eq!(user.json(&["nodegroup", "history", "lab"])[0]["by"], "files");
+    assert_eq!(user.json(&["nodegroup", "history", "lab"])[0]["by"], "files/groups.yaml");
     assert_says(&user.fails(&["nodegroup", "undo", "lab", "g"]), &["managed by the files"]);
     user.ok(&["nodegroup", "resume", "lab", "g", "--wait"]);
     assert_eq!(labels(&world), ["v=2"; 3]);

@@ -67,7 +67,7 @@ fn a_confirmed_apply_is_refused_once_the_declarations_have_changed() {
     let post = |path, request: &Value| server.request("POST", path, Some(request));
 
     request["confirm"] = post("/v1/plan", &request).1["fingerprint"].take();
-    world.apply(&group("gpu", "selector: chip=gpu, nodeLabels: {workload: meanwhile}"));
+    world.exits(0, "apply --yes", &group("gpu", "selector: chip=gpu, nodeLabels: {workload: meanwhile}"));
     let (status, reply) = post("/v1/apply", &request);
     assert_eq!(status, 412);
     assert_says(&reply.to_string(), &["plan again"]);
@@ -91,7 +91,7 @@ fn a_server_plans_from_the_nodes_that_it_watches() {
     assert!(before > 0, "the API server's metrics do not count listings");
     let changed = group("gpu", "selector: chip=gpu, nodeLabels: {workload: other}");
     assert_says(&world.plan(&changed), &["2 nodes: n1, n2"]);
-    world.apply(&changed);
+    world.exits(0, "apply --yes", &changed);
     assert_eq!(world.api().node_listings().unwrap(), before);
     assert_eq!(world.labels("n2"), "chip=gpu,workload=other");
 }

@@ -126,7 +126,8 @@ fn what_may_not_be_deleted_is_named_and_a_second_run_with_more_rights_finishes()
     let world = World::new();
     let rights = json!([{"apiGroups": ["", "coordination.k8s.io"], "resources": ["*"], "verbs": ["get", "list", "create", "patch"]}]);
     world.api().grant("no-deleter", rights).unwrap();
-    let command = format!("apply --kubeconfig {}", world.lab.kubeconfig_for("no-deleter", &[]).display());
+    let command =
+        format!("apply --yes --kubeconfig {}", world.lab.kubeconfig_for("no-deleter", &[]).display());
     world.node("n1", "chip=gpu").exits(0, &command, &gpu());
     assert_says(&world.user.fails(&["release", "lab"]), &["nodes are clear", "Lease", "cannot delete"]);
     assert_eq!(record(&world, "n1"), "");

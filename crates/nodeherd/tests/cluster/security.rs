@@ -45,7 +45,7 @@ fn a_server_that_cannot_install_the_policy_warns_and_works() {
     let rights = json!([{"apiGroups": ["", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]}]);
     world.api().grant("modest", rights).unwrap();
     let server = world.user.serve(&[]);
-    let command = format!("apply --kubeconfig {}", world.lab.kubeconfig_for("modest", &[]).display());
+    let command = format!("apply --yes --kubeconfig {}", world.lab.kubeconfig_for("modest", &[]).display());
     world.node("n1", "chip=gpu").exits(0, &command, &gpu());
     assert_eq!(world.taints("n1"), [TAINT]);
     eventually(|| server.process.log().contains("policy cannot be installed"), true);

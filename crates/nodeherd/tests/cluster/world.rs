@@ -61,6 +61,43 @@ impl World {
         Self::on(self.lab.clone(), false)
     }
 
+    /// The same cluster with no Nodes and no Lease, and a new user.
+    pub fn start_over(&self) -> Self {
+        self.api().delete("/api/v1/nodes").unwrap();
+        self.api().request("DELETE", LEASE, "", None).unwrap();
+        self.colleague()
+    }
+
+    /// Runs a command whose words have no spaces, and which must exit with `code`.
+    #[track_caller]
+    pub fn runs(&self, code: i32, command: &str) -> Output {
+        self.user.exits(code, &command.split(' ').collect::<Vec<_>>())
+    }
+
+    /// Writes the file `name`: a kubeconfig with a new token of a service account that may do anything. Deleting
+    /// the returned path revokes the token.
+    pub fn issue_kubeconfig(&self, name: &str, account: &str) -> String {
+        let accounts = "/api/v1/namespaces/default/serviceaccounts";
+        self.api().create(accounts, &json!({"metadata": {"name": account}})).unwrap();
+        let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+        self.api().grant(&format!("system:serviceaccount:default:{account}"), everything).unwrap();
+        let issued = self.api().create(&format!("{accounts}/{account}/token"), &json!({"spec": {}})).unwrap();
+        let kubeconfig = self.lab.kubeconfig_with_token(issued["status"]["token"].as_str().unwrap());
+        self.user.write(name, std::fs::read(kubeconfig).unwrap());
+        format!("{accounts}/{account}")
+    }
+
+    /// The messages of the Events with this reason.
+    pub fn events(&self, reason: &str) -> String {
+        let events = self.api().get(&format!("/api/v1/events?fieldSelector=reason={reason}")).unwrap();
+        events["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|event| [event["message"].as_str().unwrap(), "\n"])
+            .collect()
+    }
+
     /// A colleague with a file `token`, which is for the project `default`.
     pub fn tenant(&self) -> Self {
         let (tenant, made) =
@@ -173,6 +210,15 @@ impl World {
     pub fn plan(&self, file: &str) -> String {
         self.exits(0, "plan", file).stdout
     }
+}
+
+/// Puts approval codes on an object of a file.
+pub fn approved(file: &str, name: &str, codes: &str) -> String {
+    file.replacen(
+        &format!("{{name: {name}}}"),
+        &format!("{{name: {name}, annotations: {{nodeherd.io/approve: '{codes}'}}}}"),
+        1,
+    )
 }
 
 impl Drop for World {

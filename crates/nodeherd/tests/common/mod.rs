@@ -8,6 +8,8 @@ mod server;
 use std::fmt::Debug;
 use std::time::Duration;
 
+use nodeherd_core::change::{Permit, admit};
+use nodeherd_core::model::access::Consent;
 use nodeherd_lab::{free_port, wait_for};
 use serde_json::{Value, json};
 
@@ -74,4 +76,9 @@ pub fn exec_user(script: &str) -> Value {
         "command": "sh",
         "args": ["-c", script],
     }})
+}
+
+/// Admits any change, for a test that fills a store itself.
+pub fn permit() -> Permit {
+    admit(Vec::new(), None, &Consent::Yes).unwrap()
 }

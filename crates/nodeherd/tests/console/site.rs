@@ -9,7 +9,7 @@ use nodeherd_store::{Location, Store};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::common::{Nodeherd, Server};
+use crate::common::{Nodeherd, Server, permit};
 
 /// Markup that would run, a way out of an attribute, the syntax of URLs, and a right-to-left override.
 pub const HOSTILE: &str =
@@ -72,7 +72,7 @@ async fn add_hosts(url: &str) {
     after.add_group("fast", fast).unwrap();
     after.edit_host("fast-1", HostEdit { description: Some(hostile("h")), ..HostEdit::default() }).unwrap();
     let host = after.host("fast-1").unwrap().0;
-    write.save_fleet(&before, after).await.unwrap();
+    write.save_fleet(permit().cover_hosts(before, after).unwrap()).await.unwrap();
     for (project, name) in [("shop", "till"), ("default", "ledger")] {
         write
             .put_instance(&Entry { host, address: (project.into(), name.into()), reserved_at: None })
@@ -103,7 +103,7 @@ impl Site {
         lab.api().merge_patch("/api/v1/namespaces/default/pods/trainer/status", &running).unwrap();
 
         let url = format!("sqlite://{}/store.db", user.dir().display());
-        let user = user.env("NODEHERD_DATABASE_URL", &url);
+        let user = user.env("NODEHERD_DATABASE_URL", &url).env("NODEHERD_KEY_FILE", "nodeherd.key");
         let site = Self { server: user.serve(&[]), user, lab };
         let kubeconfig = site.lab.kubeconfig().to_str().unwrap();
         site.user.ok(&["project", "create", "shop"]);

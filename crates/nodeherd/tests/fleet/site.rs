@@ -9,7 +9,7 @@ use nodeherd_store::{Location, Store};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::common::{Nodeherd, Server, TIMEOUT, eventually};
+use crate::common::{Nodeherd, Server, TIMEOUT, eventually, permit};
 use crate::reply::{Ask, Reply};
 
 pub const GROUPS: &str = "/1.0/cluster/groups";
@@ -57,7 +57,7 @@ async fn add_hosts(url: &str) {
         let endpoint = Endpoint { url: NOWHERE.clone(), fingerprint: digits.repeat(32), member: None };
         after.add_host(name, endpoint, "x86_64".into()).unwrap();
     }
-    write.save_fleet(&before, after).await.unwrap();
+    write.save_fleet(permit().cover_hosts(before, after).unwrap()).await.unwrap();
     write.commit().await.unwrap();
     store.close().await;
 }

@@ -45,7 +45,7 @@ fn a_host_is_drained_or_written_off_and_only_marked_instances_are_touched() {
     assert_says(&user.does("node list lab").stdout, &[&first, "booting", "cloud-init-output.log"]);
     user.is_refused("host remove h1 --force", &[&first, "host drain"]);
 
-    assert_says(&user.does("host drain h1").stdout, &[&first, "yours to move: default/a-copy"]);
+    assert_says(&user.does("host drain h1 --yes").stdout, &[&first, "yours to move: default/a-copy"]);
     user.is_refused("launch busybox c1 --target h1", &["h1: being drained"]);
     eventually(running, ["h2"]);
     user.does("host drain h1 --undo");
@@ -58,13 +58,13 @@ fn a_host_is_drained_or_written_off_and_only_marked_instances_are_touched() {
     let while_frozen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         eventually(|| user.json(&words("host show h2"))["status"].clone(), "Offline");
         user.is_refused("host remove h2", &["--force writes them off"]);
-        assert_says(&user.does("host remove h2 --force").stderr, &["Written off: gpu-"]);
+        assert_says(&user.does("host remove h2 --force --yes").stderr, &["Written off: gpu-"]);
         eventually(|| lxc("list h1: status=running -c n -f csv").lines().count(), 1);
     }));
     signal("CONT");
     while_frozen.unwrap();
 
-    user.does("nodegroup delete lab gpu --wait");
+    user.does("nodegroup delete lab gpu --wait --yes");
     assert_eq!((lxc("list h1: -c n -f csv").trim(), tokens()), ("a-copy", 0));
     server.stop();
 }

@@ -107,7 +107,7 @@ fn roll_within_the_budget(user: &User) {
         &user.does("plan -f herd.yaml").stdout,
         &["! replace 2 machines", &before[0], "triggerRollingOnUpdate"],
     );
-    user.is_refused("apply -f herd.yaml", &["replaces 2 machines of group gpu", "--yes"]);
+    user.is_refused("apply -f herd.yaml", &["group/gpu deletes the machines of 2 nodes", "--yes"]);
     user.does("apply -f herd.yaml --yes");
     assert!(names().len() == 2 && names().iter().all(|name| !before.contains(name)));
     assert_eq!(nodes(), names());
@@ -156,7 +156,7 @@ fn shrink_to_nothing(user: &User) {
     let pod =
         kubectl("get pods -o jsonpath={range.items[*]}{.metadata.name},{.metadata.deletionTimestamp};{end}");
     let pod = pod.split(';').find_map(|pod| pod.strip_suffix(',')).unwrap();
-    user.is_refused("nodegroup resize lab gpu 0", &["a drain has stopped", &format!("default/{pod}")]);
+    user.is_refused("nodegroup resize lab gpu 0 --yes", &["a drain has stopped", &format!("default/{pod}")]);
     assert_eq!(kubectl(&format!("get pod {pod} -o jsonpath={{.status.phase}}")), "Running");
     kubectl("delete poddisruptionbudget web");
     declare(user, "", "training", TRIGGER, "2h");
@@ -169,6 +169,7 @@ fn shrink_to_nothing(user: &User) {
 fn a_group_grows_is_relabelled_rolls_heals_is_adopted_and_shrinks_to_nothing() {
     let (_turn, user) = (take_turn(), User::new());
     grow_from_nothing(&user);
+    crate::asking::no_door_moves_a_machine_unasked(&user);
     relabel_in_place(&user);
     roll_within_the_budget(&user);
     heal(&user);

@@ -4,6 +4,7 @@
 mod common;
 mod site;
 
+mod asking;
 mod failures;
 mod life;
 mod releasing;

@@ -47,7 +47,7 @@ fn only_tolerating_pods_run_on_the_nodes_of_a_tainted_group() {
     eventually(|| place(&lab, "second"), "Running@gpu-2");
     assert_eq!(place(&lab, "plain"), "Pending@");
 
-    user.ok(&["nodegroup", "delete", "lab", "gpu"]);
+    user.ok(&["nodegroup", "delete", "lab", "gpu", "--yes"]);
     eventually(|| place(&lab, "plain").starts_with("Running@"), true);
     server.stop();
 }

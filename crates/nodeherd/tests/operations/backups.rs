@@ -61,7 +61,7 @@ fn what_cannot_be_restored_is_refused_and_leaves_no_database_behind() {
     }
     assert_says(&other.fails(&words("restore /dev/zero")), &["not a nodeherd backup"]);
 
-    assert_says(&other.ok(&words("restore one --lost-key")), &["cluster lab: its kubeconfig"]);
+    assert_says(&other.ok(&words("restore one --lost-key --yes")), &["cluster lab: its kubeconfig"]);
     Report::of(&other, "").has("reachable", "failed", &["lost with the key"]);
 }
 

@@ -9,7 +9,9 @@ use nodeherd_lab::stub::{Reply, Stub};
 use serde_json::{Value, json};
 
 use crate::common::{Nodeherd, assert_says, eventually, kubeconfig, nowhere};
-use crate::site::{LAB, LEASES, POSTGRES, Report, cluster, registered, take_turn, user, words};
+use crate::site::{
+    LAB, LEASES, POSTGRES, Report, cluster, register_in_the_clear, registered, take_turn, user, words,
+};
 
 /// The PEM of a certificate that ends in so many days, and of its key.
 fn certificate(days: i64) -> (String, String) {
@@ -29,7 +31,7 @@ fn with_no_server_it_makes_migrates_and_seals_nothing() {
 
     // The data directory of a release that kept credentials in the clear.
     user.write("data/nodeherd.db", "");
-    user.ok(&words("cluster add lab --kubeconfig admin.conf --database-url sqlite://data/nodeherd.db"));
+    register_in_the_clear(&format!("sqlite://{}/nodeherd.db", user.data_dir().display()));
     let before = fs::read(user.data_dir().join("nodeherd.db")).unwrap();
     Report::of(&user, "").has("key", "warning", &["1 credential in the clear"]);
     assert!(fs::read(user.data_dir().join("nodeherd.db")).unwrap() == before);

@@ -13,7 +13,7 @@ use nodeherd_store::{Location, Store};
 use nodeherd_wire::lxd::TrustToken;
 use serde_json::json;
 
-use crate::common::{Nodeherd, assert_says};
+use crate::common::{Nodeherd, assert_says, permit};
 use crate::site::{LAB, Report, registered, user, words};
 
 /// A host that trusts whoever has posted a token, and the command that enrols it.
@@ -53,7 +53,7 @@ fn give_group(user: &Nodeherd, driver: Driver, credential: Option<Secret>) {
         after.credentials.extend(driver.credential().zip(credential));
         let spec = GroupSpec { driver: Some(driver), node_count: Some(1), ..GroupSpec::default() };
         edit::put_group(&mut after, &"made".parse().unwrap(), spec, jiff::Timestamp::now());
-        write.save(Some(&before), after).await.unwrap();
+        write.save(permit().cover(Some(before), after).unwrap()).await.unwrap();
         write.commit().await.unwrap();
         store.close().await;
     });

@@ -7,7 +7,7 @@ use nodeherd_lab::free_port;
 use serde_json::json;
 
 use crate::common::{Nodeherd, assert_says, eventually, group, object};
-use crate::site::{LAB, POSTGRES, Report, registered, take_turn, user, words};
+use crate::site::{LAB, POSTGRES, Report, register_in_the_clear, registered, take_turn, user, words};
 
 const JOIN_TOKEN: &str = "canary-join-token";
 
@@ -103,12 +103,17 @@ fn no_error_about_a_database_url_shows_its_password() {
 }
 
 #[test]
-fn machines_that_share_postgres_with_no_key_named_go_on_as_before_until_one_is() {
+fn a_shared_database_with_no_key_takes_no_credential_and_still_opens_until_one_is_named() {
+    let _turn = take_turn();
     let url = POSTGRES.new_database().unwrap();
     let runner = || user().env("NODEHERD_DATABASE_URL", &url);
-    assert!(!registered(runner()).data_dir().join("nodeherd.key").exists());
+    assert_says(
+        &runner().fails(&words("cluster add lab --kubeconfig admin.conf")),
+        &["openssl rand", "NODEHERD_KEY_FILE"],
+    );
+    register_in_the_clear(&url);
     assert_says(&runner().ok(&words("cluster show lab")), &[" HEALTHY"]);
-    Report::of(&runner(), "").has("key", "warning", &["in the clear (1 now)", "--key-file"]);
+    Report::of(&runner(), "").has("key", "warning", &["1 credential from before", "--key-file"]);
     assert_says(&runner().fails(&words("key rotate")), &["pass --key-file"]);
 
     let owner = runner();
@@ -133,6 +138,7 @@ fn after_a_lost_key_the_groups_are_kept_and_the_kubeconfig_is_given_again() {
     Report::of(&user, "").has("key", "failed", &["there is no key file"]);
     assert_says(&user.fails(&words("key show")), &["there is no key file"]);
     assert_says(&user.fails(&words("key reset")), &["cluster lab: its kubeconfig", "--yes"]);
+    assert_says(&user.ok(&words("key reset --dry-run")), &["delete for good: cluster lab: its kubeconfig"]);
     user.ok(&words("key reset --yes"));
     Report::of(&user, "").has("reachable", "failed", &["lost with the key", "cluster add lab"]);
 

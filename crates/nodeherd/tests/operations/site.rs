@@ -2,10 +2,14 @@
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use jiff::Timestamp;
+use nodeherd_core::edit::Registration;
+use nodeherd_core::model::cluster::Secret;
 use nodeherd_lab::{ControlPlane, Postgres};
+use nodeherd_store::{KeyFile, Location, Store};
 use serde_json::{Value, json};
 
-use crate::common::{Nodeherd, assert_says, kubeconfig};
+use crate::common::{Nodeherd, assert_says, kubeconfig, permit};
 
 pub const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
@@ -86,4 +90,25 @@ impl Report {
         assert_says(&format!("{message}\n{remedy}"), parts);
         remedy.into()
     }
+}
+
+/// Registers the cluster `lab` as an earlier release did where it had no key.
+pub fn register_in_the_clear(database_url: &str) {
+    let namespace = LAB.api().get("/api/v1/namespaces/kube-system").unwrap();
+    let registration = Registration {
+        uuid: "uuid-of-lab".into(),
+        name: "lab".parse().unwrap(),
+        uid: namespace["metadata"]["uid"].as_str().unwrap().into(),
+        api_address: LAB.url().into(),
+        kubeconfig: Secret::new(&std::fs::read_to_string(LAB.kubeconfig()).unwrap()),
+    };
+    let state = nodeherd_core::edit::register(registration, Timestamp::now());
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let store =
+            Store::open_with(&Location::from_url(database_url).unwrap(), KeyFile::None).await.unwrap();
+        let mut write = store.begin().await.unwrap();
+        write.save(permit().cover(None, state).unwrap()).await.unwrap();
+        write.commit().await.unwrap();
+        store.close().await;
+    });
 }

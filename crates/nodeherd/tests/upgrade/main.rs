@@ -15,6 +15,7 @@ use nodeherd_store::{Location, Store};
 use serde_json::{Value, json};
 
 use self::common::{Nodeherd, assert_says};
+use crate::common::permit;
 
 /// The cluster that the fixtures were recorded on.
 const OLD_UID: &str = "54006c42-8494-4dbe-8730-e5e4f24baf4e";
@@ -47,7 +48,8 @@ fn user_with(files: &[&str]) -> Nodeherd {
 
 fn restored(backup: &str) -> Nodeherd {
     let user = user_with(&["nodeherd.key"]);
-    user.ok(&["restore", fixture("released").join(backup).to_str().unwrap()]);
+    // Without --yes it would dial the address that the backup recorded, where no lab of this test runs.
+    user.ok(&["restore", "--yes", fixture("released").join(backup).to_str().unwrap()]);
     user
 }
 
@@ -59,7 +61,7 @@ fn edit_store(user: &Nodeherd, edit: impl FnOnce(&mut ClusterState)) -> ClusterS
         let before = write.cluster("prod").await.unwrap().unwrap();
         let mut after = ClusterState::clone(&before);
         edit(&mut after);
-        write.save(Some(&before), after.clone()).await.unwrap();
+        write.save(permit().cover(Some(before), after.clone()).unwrap()).await.unwrap();
         write.commit().await.unwrap();
         store.close().await;
         after
@@ -125,8 +127,15 @@ fn assert_commands_print_as_before(user: &Nodeherd, cluster: &OldCluster) {
     let losses: Vec<_> = answers
         .iter()
         .filter_map(|(command, old)| {
-            let new = user.json(&command.split(' ').collect::<Vec<_>>());
-            Some(format!("{command}: {}", first_loss(old, &new)?))
+            // That file renames a group, which is an error now unless the old one is pruned.
+            let code = i32::from(command == "plan -f dangerous.yaml");
+            let words: Vec<_> = command.split(' ').chain(["-o", "json"]).collect();
+            let new = serde_json::from_str(&user.exits(code, &words).stdout).unwrap();
+            let mut old = old.clone();
+            if code == 1 {
+                old["clusters"][0]["notes"][0] = json!({"severity": "error"});
+            }
+            Some(format!("{command}: {}", first_loss(&old, &new)?))
         })
         .collect();
     assert!(losses.is_empty(), "{losses:#?}");

@@ -13,6 +13,7 @@ use crate::console::view::layout::{self, Section, Tab};
 use crate::console::view::links;
 use crate::console::view::paging::Sheet;
 use crate::console::view::parts::{self, count};
+use crate::console::view::tone::Tone;
 
 fn contents(state: &ClusterState) -> String {
     let groups = state.groups.values().filter(|group| group.life != Lifecycle::Deleting).count();
@@ -82,9 +83,17 @@ pub async fn show(
         }
         @for owner in sheet.items { (row(&state, owner)) }
     };
-    let content = html! {
-        (parts::card("Groups and rules", &live::switch(&url, &place), &board(&rows, &live::beside_sources(name, &sheet, &place))))
-        (sheet.pager(&url))
+    let holds = html! {
+        @for hold in state.cluster.holds.iter().take(live::ROWS) {
+            li { (Tone::Held.badge(hold.reason.word())) " " bdi { (hold.message) } p.hint { (layout::prose(&hold.remedy())) } }
+        }
     };
+    let content = html! {
+    @if !state.cluster.holds.is_empty() {
+                (parts::card("Held in the server's files", &html! { (count(state.cluster.holds.len(), "hold")) }, &html! { ul.verdicts { (holds) } }))
+            }
+            (parts::card("Groups and rules", &live::switch(&url, &place), &board(&rows, &live::beside_sources(name, &sheet, &place))))
+            (sheet.pager(&url))
+        };
     Ok(layout::in_cluster(&viewer, &state, Tab::Groups, None, &content))
 }

@@ -13,7 +13,7 @@ use nodeherd_core::model::name::Owner;
 use nodeherd_core::model::status::{NodeCounts, PoolStatus};
 use nodeherd_core::model::text::digest;
 use nodeherd_core::status::{
-    Condition, Operation, Phase, cluster_condition, group_condition, rule_condition,
+    Condition, Operation, Phase, Reason, cluster_condition, group_condition, rule_condition,
 };
 use serde::Deserialize;
 
@@ -167,6 +167,8 @@ fn is_held_up(counts: &NodeCounts) -> bool {
 
 fn verdict(condition: &Condition, is_paused: bool) -> Markup {
     match (condition.phase(), condition.operation) {
+        _ if condition.reason == Reason::Held => Tone::Held.badge("Held"),
+        _ if condition.reason == Reason::ClusterUnreachable => Tone::Bad.badge("Unreachable"),
         (Phase::Stalled, _) => Tone::Bad.badge("Failed"),
         _ if is_paused => Tone::Held.badge("Paused"),
         (_, Operation::Delete) => Tone::Busy.badge("Deleting"),

@@ -177,7 +177,7 @@ async fn plan(
         other => vec![other.to_string()],
     })?;
     let mut warnings = texts(warnings);
-    warnings.extend(planned.warnings.iter().map(|(_, problem)| spelt(problem)));
+    warnings.extend(planned.problems.iter().map(|(_, problem)| spelt(problem)));
     let plan = planned.clusters.pop().ok_or_else(|| vec!["the cluster has been removed".to_owned()])?;
     Ok(preview::show(&plan.into(), &warnings, &edited))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{ClusterState, Group};
 use crate::model::capi::ManagementNamespace;
 use crate::model::machine::{Machine, ProviderScope};
-use crate::model::machine_spec::{Bootstrap, Driver};
+use crate::model::machine_spec::{Bootstrap, Driver, SEALED_USER_DATA};
 use crate::model::name::{DEFAULT_MASTER, Name};
 use crate::model::spec::GroupSpec;
 
@@ -48,6 +48,17 @@ impl ClusterState {
     /// How a group's machines join.
     pub fn bootstrap_of<'a>(&'a self, spec: &'a GroupSpec) -> &'a Bootstrap {
         spec.bootstrap.as_ref().unwrap_or(&self.cluster.spec.bootstrap)
+    }
+
+    /// Whether the user data of a group's machines was lost with the key. None may then be made or replaced.
+    pub fn has_lost_user_data(&self, name: &Name, spec: &GroupSpec) -> bool {
+        match self.driver_of(name, spec) {
+            Driver::Existing => false,
+            Driver::Capi(driver) => driver.pre_kubeadm_commands == [SEALED_USER_DATA],
+            Driver::Lxd(_) | Driver::Openstack(_) => {
+                self.bootstrap_of(spec).cloud_init.as_deref() == Some(SEALED_USER_DATA)
+            }
+        }
     }
 
     /// The cluster's name in the metadata of its machines.

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::capi;
+use super::hold::StoredHold;
 use super::machine::{Ledger, Pool, ProviderScope};
 use super::name::{Name, Owner};
 use super::spec::{ClusterSpec, GroupSpec, RuleSpec};
@@ -82,10 +83,41 @@ pub struct Cluster {
     /// When a pause last ended. Every drain is timed from then, since the group that a Node leaves stops it too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumed_at: Option<Timestamp>,
+    /// Those of the pauses that were last seen in the cluster's record. What differs from them is news.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub recorded_pauses: BTreeSet<Name>,
+    /// The changes in a server's files that are not in force.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<StoredHold>,
+    /// The groups that were created by a command or through Magnum's API, and that no file has declared.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub made_by_command: BTreeSet<Name>,
+    /// The generation at which a `Cluster` object last gave it its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named_at: Option<u64>,
+    /// The last change to what is declared, with the generation that it made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_change: Option<(u64, LastChange)>,
+    /// The last author who was seen to change the cluster from another store. This one may be behind ever since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_author: Option<String>,
     /// When it was registered.
     pub created_at: Timestamp,
     /// When its settings last changed.
     pub updated_at: Option<Timestamp>,
+}
+
+/// Who last changed what is declared for a cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastChange {
+    /// The user or source, as in the audit log.
+    pub by: String,
+    /// When.
+    pub at: Timestamp,
+    /// The first few of the groups and rules that it changed.
+    pub objects: String,
+    /// The cluster's uuid in the store that made it, which tells that store from others.
+    pub store: String,
 }
 
 /// When an object was made and changed.
@@ -235,6 +267,12 @@ pub struct Managed {
     pub owners: BTreeSet<Owner>,
     /// Groups and rules that they no longer have, and that are still as they left them.
     pub dropped: BTreeSet<Owner>,
-    /// The [`Declarations::digest`] of what is in force.
+    /// The [`Declarations::digest`] of what was last applied.
     pub digest: Option<String>,
+    /// Whether some of those declarations are held.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
+    /// The digest of the files that were wholly in force before these. Going back to them is a revert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_digest: Option<String>,
 }

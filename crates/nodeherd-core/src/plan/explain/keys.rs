@@ -183,6 +183,8 @@ impl Case<'_> {
             account.overrides.extend(earlier.map(|value| overridden(None, value)));
             return account.is(KeyState::Pending, "someone else put it there, and it is taken over");
         }
+        let earlier = self.record.values().find_map(|owned_keys| owned_keys.was.get(key));
+        account.overrides.extend(earlier.map(|value| overridden(None, value.clone())));
         account
     }
 
@@ -194,6 +196,8 @@ impl Case<'_> {
                 KeyAction::Release => {
                     account.is(KeyState::Foreign, "it is being released, and stays as it is")
                 }
+                KeyAction::Restore => KeyExplanation { wanted: change.to.clone(), ..account }
+                    .is(KeyState::Pending, "it is no longer declared, and gets back the value that it had"),
                 _ => account.is(KeyState::Removing, "it is no longer declared for this node"),
             };
         }

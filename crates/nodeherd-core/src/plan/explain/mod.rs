@@ -146,7 +146,7 @@ impl KeyExplanation {
 }
 
 fn record_of(node: &Node) -> Record {
-    node.owned.as_deref().and_then(|text| owned::read(text).ok()).unwrap_or_default()
+    owned::read_or_empty(node.owned.as_deref())
 }
 
 impl Desired {

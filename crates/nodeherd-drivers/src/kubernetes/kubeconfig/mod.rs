@@ -97,6 +97,10 @@ impl file::User {
             return Ok(self.token.clone());
         }
         match read_named(&self.token_path) {
+            Ok(bytes) if text_of(&bytes).trim().is_empty() && self.token.is_empty() => {
+                Err(Error::Config(format!("the tokenFile {} is empty", self.token_path)))
+            }
+            Ok(bytes) if text_of(&bytes).trim().is_empty() => Ok(self.token.clone()),
             Ok(bytes) => Ok(text_of(&bytes).trim().into()),
             Err(error) if self.token.is_empty() => Err(error),
             Err(_) => Ok(self.token.clone()),

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::credential::{Credential, bearer};
 use super::tls::Identity;
+use crate::PLUGIN_LOG;
 use crate::kubernetes::kubeconfig::file::{Cluster, Exec};
 use crate::kubernetes::kubeconfig::pem_of;
 
@@ -101,7 +102,14 @@ impl Plugin {
         })?;
         if !output.status.success() {
             let complaint = self.hide(String::from_utf8_lossy(&output.stderr).trim());
-            return Err(format!("its exec plugin failed ({}) {complaint}", output.status).trim().into());
+            // An error reaches every tenant of the cluster, and the plugin may have printed a secret of its own.
+            if !complaint.is_empty() {
+                tracing::warn!(target: PLUGIN_LOG, "the exec plugin printed: {}", complaint.escape_debug());
+            }
+            return Err(format!(
+                "its exec plugin failed ({}); what it printed is in nodeherd's log",
+                output.status
+            ));
         }
         let printed: Printed =
             serde_saphyr::from_slice(&output.stdout).or(Err("its exec plugin printed no ExecCredential"))?;

@@ -5,6 +5,7 @@ mod files;
 mod logging;
 mod sockets;
 mod webhook;
+mod writers;
 
 use anyhow::Result;
 use futures::future::{OptionFuture, join_all};

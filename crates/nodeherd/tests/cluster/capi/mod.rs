@@ -1,6 +1,6 @@
 //! The `capi` driver. One API server is both the workload and the management cluster.
 
-mod management;
+pub mod management;
 mod releasing;
 
 use std::sync::atomic::Ordering;
@@ -54,14 +54,17 @@ fn a_group_is_made_rolled_resized_and_deleted() {
 
     let second = file("b", "");
     objects.create("MachineSet", &json!({"name": "old"}), &made["spec"]);
-    assert_says(&world.exits(1, "apply", &second).stderr, &["replaces 3 machines of group gpu", "--yes"]);
+    assert_says(
+        &world.exits(1, "apply", &second).stderr,
+        &["group/gpu deletes the machines of 3 nodes", "--yes"],
+    );
     world.exits(0, "apply --yes", &second);
     assert_eq!(objects.names(TEMPLATE).len(), 2);
     assert_eq!(world.labels("old"), "node-role.kubernetes.io/gpu=,tier=a");
     objects.delete("MachineSet", "old");
     world.api().delete("/api/v1/nodes/old").unwrap();
 
-    let resize = |name| ["nodegroup", "resize", "lab", "gpu", "2", "--nodes-to-remove", name];
+    let resize = |name| ["nodegroup", "resize", "lab", "gpu", "2", "--yes", "--nodes-to-remove", name];
     assert_says(&world.user.fails(&resize("stranger")), &["\"stranger\" is none of its Machines"]);
     world.user.ok(&resize("prod-gpu-2-0"));
     assert_eq!(objects.names("Machine"), ["prod-gpu-2-1", "prod-gpu-2-2"]);
@@ -75,7 +78,7 @@ fn a_group_is_made_rolled_resized_and_deleted() {
         &["has 2 machines", "cannot change"],
     );
     assert_says(&world.user.fails(&["cluster", "remove", "lab"]), &["it has machines"]);
-    world.user.ok(&["nodegroup", "delete", "lab", "gpu"]);
+    world.user.ok(&["nodegroup", "delete", "lab", "gpu", "--yes"]);
     assert_eq!([objects.names(DEPLOYMENT), objects.names(TEMPLATE)].concat(), NONE);
     assert_eq!(world.names("nodegroup"), ["default-master", "default-worker"]);
 }
@@ -140,13 +143,20 @@ fn marks_decide_what_is_adopted_pruned_and_refused() {
     let refusal = colleague.exits(1, "apply --yes", &management.group("theirs", "", "nodeCount: 0")).stderr;
     assert_says(&refusal, &["prod-theirs exists and lacks this group's marks"]);
     assert_eq!(objects.all(DEPLOYMENT), before);
-    assert_says(&colleague.exits(1, "apply --prune", &gpu).stderr, &["deletes 1 machine of group old"]);
+    assert_says(
+        &colleague.exits(1, "apply --prune", &gpu).stderr,
+        &["group/old", "deletes the machines of 1 node"],
+    );
     colleague.exits(0, "apply --prune --yes", &gpu);
     assert_eq!(objects.all(DEPLOYMENT), [before[0].clone(), before[2].clone()]);
 
     colleague.apply(&management.group("gpu", "", "nodeCount: 4"));
-    let stale = world.user.fails(&["nodegroup", "create", "lab", "unrelated"]);
-    assert_says(&stale, &["group gpu has been changed from elsewhere", "would delete 2 machines"]);
+    world.runs(0, "nodegroup create lab unrelated");
+    assert_eq!(objects.get(DEPLOYMENT, "prod-gpu")["spec"]["replicas"], 4);
+    assert_says(
+        &world.runs(1, "nodegroup update lab gpu --priority 1").stderr,
+        &["deletes the machines of 2 nodes"],
+    );
 }
 
 #[test]
@@ -169,7 +179,7 @@ fn an_autoscaled_group_shows_the_replicas_and_writes_them_only_when_resized() {
         "1"
     );
     assert_eq!(deployment["spec"]["replicas"], 4);
-    world.user.ok(&["nodegroup", "resize", "lab", "gpu", "2"]);
+    world.user.ok(&["nodegroup", "resize", "lab", "gpu", "2", "--yes"]);
     eventually(|| objects.names("Machine").len(), 2);
     server.stop();
 }

@@ -34,7 +34,7 @@ fn a_loss_of_machines_is_held_and_a_release_keeps_them() {
     assert_eq!(held("name: gpu", "name: other")[0]["hazard"], "rename");
     assert_says(
         &world.user.fails(&["release", "lab", "gpu", "--key", "tier"]),
-        &["would then lose 3 machines"],
+        &["deletes the machines of 3 nodes"],
     );
 
     let machine_spec = || objects.get(DEPLOYMENT, "prod-gpu")["spec"]["template"]["spec"].take();

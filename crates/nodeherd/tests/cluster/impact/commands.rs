@@ -122,10 +122,7 @@ fn a_plan_names_all_that_a_taint_does_and_all_that_it_has_no_right_to_see() {
         "pods": [{"name": "db-0", "node": "g1", "how": "deleted", "after_seconds": 60, "causes": ["taint out:NoExecute comes"]}],
     });
     assert_eq!(plan["clusters"][0]["impact"]["evictions"][3], db);
-    assert_says(
-        &world.exits(1, "apply", &file).stderr,
-        &["out:NoExecute", "removes 5 running pods", "--yes"],
-    );
+    assert_says(&world.exits(1, "apply", &file).stderr, &["out:NoExecute", "evicts pods", "--yes"]);
 
     let grant = |group: &str, resources: &[&str]| {
         world
@@ -166,7 +163,7 @@ fn apply_asks_before_it_strands_a_server_holds_it_and_pods_are_listed_once_or_no
         &asked.stdout,
         &["Deployment default/idle (0 pods): label work=gpu becomes work=cpu on 1 node (group/gpu)"],
     );
-    assert_says(&asked.stderr, &["this strands 1 workload in lab", "--yes"]);
+    assert_says(&asked.stderr, &["in lab, group/gpu leaves 1 workload", "--yes"]);
     assert_eq!(world.labels("g1"), "work=gpu");
     world.exits(0, "apply --yes", &gpu("cpu"));
     assert_eq!(world.labels("g1"), "work=cpu");

@@ -1,0 +1,92 @@
+//! All that needs attention in a cluster, each with its remedy.
+
+use crate::model::cluster::ClusterState;
+use crate::model::name::Owner;
+use crate::status::condition::{
+    Condition, Phase, Reason, cluster_condition, group_condition, rule_condition,
+};
+
+/// One thing that is not as declared.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Attention {
+    /// The group or rule. With none, it is about the whole cluster.
+    pub object: Option<Owner>,
+    /// Why it is listed.
+    pub reason: Reason,
+    /// What is missing or wrong.
+    pub message: String,
+    /// What to do.
+    pub remedy: String,
+}
+
+fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> String {
+    let cluster = &state.cluster.name;
+    let paused_group =
+        object.filter(|owner| matches!(owner, Owner::Group(name) if state.cluster.paused.contains(name)));
+    match (reason, paused_group) {
+        (Reason::Paused, Some(group)) => {
+            format!("`nodeherd nodegroup resume {cluster} {}` goes on", group.name())
+        }
+        (Reason::Paused, None) => format!(
+            "resume the group or remove the annotation nodeherd.io/paused; `nodeherd node list {cluster}` says which"
+        ),
+        (Reason::NodesFailed, _) => format!("`nodeherd node list {cluster}` gives the cause for each node"),
+        (Reason::ClusterUnreachable, _) => {
+            format!("`nodeherd doctor {cluster}` checks the credential and its rights")
+        }
+        (Reason::InvalidSpec, _) => "mend the label, or go back with `nodeherd nodegroup undo`".into(),
+        (Reason::MachinesStuck, _) => "mend the cause; `nodeherd apply` then tries again at once".into(),
+        (
+            Reason::Converged
+            | Reason::Held
+            | Reason::NotObserved
+            | Reason::NodesPending
+            | Reason::MachinesPending
+            | Reason::Deleting,
+            _,
+        ) => "a server carries this out; with none running, `nodeherd apply` does".into(),
+    }
+}
+
+/// What keeps a cluster from being as declared. It is empty only if the Nodes carry everything.
+pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
+    let held = state.cluster.holds.iter().map(|hold| Attention {
+        object: hold.object.clone(),
+        reason: Reason::Held,
+        message: hold.message.clone(),
+        remedy: hold.remedy(),
+    });
+    let is_held =
+        |owner: &&Owner| state.cluster.holds.iter().any(|hold| hold.object.as_ref() == Some(*owner));
+    let dropped =
+        state.cluster.managed.dropped.iter().filter(|owner| !is_held(owner)).map(|owner| Attention {
+            object: Some(owner.clone()),
+            reason: Reason::Held,
+            message: format!("{owner} is no longer in the server's files, and is still in force"),
+            remedy: "put it back, delete or release it, or serve with --prune".into(),
+        });
+    let mut all: Vec<_> = held.chain(dropped).collect();
+
+    // A hold must not hide how the revision that is in force stands.
+    let mut state = state.clone();
+    state.cluster.holds.clear();
+    let unready = |object: Option<Owner>, condition: Condition| {
+        (condition.phase() != Phase::Ready).then(|| Attention {
+            remedy: remedy(&state, object.as_ref(), condition.reason),
+            reason: condition.reason,
+            message: condition.message.unwrap_or_else(|| "it is being deleted".into()),
+            object,
+        })
+    };
+    let whole = unready(None, cluster_condition(&state));
+    let is_unseen = whole
+        .as_ref()
+        .is_some_and(|whole| matches!(whole.reason, Reason::ClusterUnreachable | Reason::NotObserved));
+    let groups =
+        state.groups.values().map(|group| unready(Some(group.owner()), group_condition(&state, group)));
+    let rules = state.rules.values().map(|rule| unready(Some(rule.owner()), rule_condition(&state, rule)));
+    let objects: Vec<_> = groups.chain(rules).take_while(|_| !is_unseen).flatten().collect();
+    all.extend(whole.filter(|_| objects.is_empty()));
+    all.extend(objects);
+    all
+}

@@ -1,0 +1,77 @@
+//! Several commands with stale, empty and foreign stores on one cluster, frozen and woken at any step.
+//! `NODEHERD_SEEDS=10000` runs that many seeds.
+
+mod checker;
+mod client;
+mod cluster;
+#[path = "../machines/dice.rs"]
+mod dice;
+mod requests;
+#[expect(dead_code, reason = "it is shared with the planner's tests")]
+#[path = "../planner/world.rs"]
+mod world;
+
+use std::collections::BTreeMap;
+
+use self::checker::Violation;
+use self::client::{Client, Guard};
+use self::cluster::Cluster;
+use self::dice::Dice;
+
+const SEEDS: u64 = 60;
+const SECONDS: usize = 240;
+
+/// Plays one seed, with every guard or all but one, and returns the cluster that it leaves.
+fn play(seed: u64, without: Option<Guard>) -> Cluster {
+    let mut dice = Dice(seed);
+    let mut cluster = Cluster::new();
+    let mut clients: Vec<_> = (0..3).map(|id| Client::new(id, without)).collect();
+    let mut backups = Vec::new();
+    for _ in 0..SECONDS {
+        cluster.pass_a_second();
+        let chosen = dice.below(clients.len());
+        match dice.below(60) {
+            0..6 => cluster.edit_by_hand(&mut dice),
+            6..9 => clients[chosen].freeze(1 + dice.below(40)),
+            9 => clients[chosen].crash(),
+            10 => clients[chosen].lose_store(cluster.now),
+            11 => backups.push(clients[chosen].store.clone()),
+            // It may be an old one of its own, or another's.
+            12 if !backups.is_empty() => clients[chosen].restore(backups[dice.below(backups.len())].clone()),
+            _ => {}
+        }
+        for client in &mut clients {
+            client.live_a_second(&mut cluster, &mut dice);
+        }
+    }
+    cluster
+}
+
+#[test]
+fn nothing_changes_unshown_no_hazard_passes_unapproved_and_green_is_true() {
+    let seeds = std::env::var("NODEHERD_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    let mut happenings = BTreeMap::<_, u64>::new();
+    for seed in 0..seeds {
+        let cluster = play(seed, None);
+        assert_eq!(cluster.violations, [], "seed {seed}:\n{}", cluster.log.join("\n"));
+        for what in cluster.happenings {
+            *happenings.entry(what).or_default() += 1;
+        }
+    }
+    println!("{happenings:?}");
+    for what in ["written", "agreed", "declined", "converged", "overtaken", "outdated", "lease lost"] {
+        assert!(happenings.get(what) > Some(&(seeds / 20)), "too few runs get to `{what}`: {happenings:?}");
+    }
+}
+
+#[test]
+fn each_check_fails_once_its_guard_is_taken_out() {
+    for (guard, violation) in [
+        (Guard::Mandate, Violation::Unshown),
+        (Guard::Admission, Violation::Unapproved),
+        (Guard::Freshness, Violation::FalseGreen),
+    ] {
+        let is_caught = (0..2000).any(|seed| play(seed, Some(guard)).violations.contains(&violation));
+        assert!(is_caught, "without {guard:?}, no seed shows {violation:?}");
+    }
+}
