@@ -3,19 +3,21 @@
 #   kubernetes.sh up [apiserver flags]            etcd, apiserver, scheduler, controller-manager
 #   kubernetes.sh add-node NAME [kubelet flags]   containerd and kubelet; repeat to restart them
 #   kubernetes.sh stop-node NAME
+#   kubernetes.sh on-node NAME COMMAND...         become COMMAND, on that node
 #   kubernetes.sh kubectl ARGS...
 #   kubernetes.sh run COMMAND...                  become COMMAND, in the control plane's network
 #   kubernetes.sh down                            end everything and delete $LAB
 # Needs root, cgroup v1 or hybrid, and in $LAB/bin or on PATH: etcd, the Kubernetes programs,
 # containerd, ctr, runc, ip, openssl and a static busybox.
-# Pods can use the image lab.local/busybox:1. They get no network.
+# Pods can use the image lab.local/busybox:1. They get no network, but may use their node's.
 set -euo pipefail
 SELF=$(realpath "$0")
 # shellcheck source=lab/common.sh
 source "${SELF%/*}/common.sh"
 export LAB=${LAB:-${TMPDIR:-/tmp}/nodeherd-kubernetes}
 export PATH=$LAB/bin:$PATH
-NET=10.77.0 API=https://10.77.0.1:6443
+# There is no kube-proxy, so the API server itself listens at the address and port of its Service.
+NET=10.77.0 API=https://10.77.0.1:443 SERVICE=10.78.0.1
 
 # --- Boxes: one for the control plane and one for each node. Killing a box's init ends all of it.
 
@@ -58,6 +60,12 @@ run() {
   exec nsenter -t "$pid" -n -- "$@"
 }
 
+on_node() {
+  local pid
+  pid=$(pid_of "$LAB/nodes/${1:?node name}") || die "$1 is not up"
+  exec nsenter -t "$pid" -n -m -p -- "${@:2}"
+}
+
 kc() { (run kubectl --kubeconfig "$LAB/pki/admin.conf" --cache-dir "$LAB/cache" "$@"); }
 
 # --- The control plane
@@ -83,11 +91,12 @@ control_plane() {
   cd "$LAB"
   ip link add br0 type bridge
   ip addr add $NET.1/24 dev br0
+  ip addr add $SERVICE/32 dev br0
   ip link set br0 up
   etcd --data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 \
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379 &>etcd.log &
   kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$NET.1 \
-    --service-cluster-ip-range=10.78.0.0/24 --authorization-mode=Node,RBAC \
+    --secure-port=443 --enable-aggregator-routing --service-cluster-ip-range=10.78.0.0/24 --authorization-mode=Node,RBAC \
     --enable-admission-plugins=NodeRestriction --client-ca-file=pki/ca.crt \
     --tls-cert-file=pki/server.crt --tls-private-key-file=pki/server.key --service-account-issuer=$API \
     --service-account-key-file=pki/server.crt --service-account-signing-key-file=pki/server.key \
@@ -105,7 +114,7 @@ up() {
   lock -s
   mkdir "$LAB/pki" "$LAB/nodes"
   certificate ca /CN=lab-ca
-  identity server /CN=apiserver IP:$NET.1,IP:127.0.0.1
+  identity server /CN=apiserver IP:$NET.1,IP:$SERVICE,IP:127.0.0.1
   identity admin /O=system:masters/CN=admin
   pod_image "$LAB/image" '["sleep","2147483647"]'
   box "$LAB" control_plane "$@"
@@ -204,6 +213,7 @@ _node() {
   await ip link show eth0
   ip addr add "$ip/24" dev eth0
   ip link set eth0 up
+  ip route add $SERVICE dev eth0
   kubelet --config=kubelet.yaml --kubeconfig="$LAB/pki/node-$name.conf" --node-ip="$ip" "$@" &>kubelet.log ||
     touch exited
 }
@@ -249,6 +259,7 @@ case ${1:-} in
   up | down | run | _init | _node) "$@" ;;
   add-node) add_node "${@:2}" ;;
   stop-node) stop "$LAB/nodes/${2:?node name}" ;;
+  on-node) on_node "${@:2}" ;;
   kubectl) kc "${@:2}" ;;
   *) usage ;;
 esac

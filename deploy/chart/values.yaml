@@ -1,4 +1,4 @@
-# Required. No image is published: build the repository's Dockerfile and name the result here.
+# Required. No image is published: build one with `cargo xtask image` or the Dockerfile, and name it here.
 image: ""
 imagePullPolicy: IfNotPresent
 # Names of Secrets.
@@ -9,12 +9,19 @@ cluster: local
 # The name under which the server claims the cluster. The default is NAMESPACE/RELEASE.
 installation: ""
 
+crds:
+  # Follow the NodeGroups and NodeRules in this cluster's API.
+  enabled: true
+  # Install their CRDs, and upgrade them. An uninstall leaves them, with the objects.
+  install: true
+
+# What only an admin declares, such as a Cluster with its driver. Groups and rules may stand here too.
 # The text of a file of objects: --set-file objects=groups.yaml, or a block (`objects: |`).
 # It is text because Helm would turn a label value such as 1.10 into the number 1.1.
 objects: ""
 # A ConfigMap of your own, in place of `objects`. Its keys must end in .yaml, .yml or .json.
 existingConfigMap: ""
-# Delete the groups and rules that the objects lack, and take their keys off the Nodes.
+# Delete the groups and rules that these files once had and now lack, and take their keys off the Nodes.
 prune: false
 
 # A PostgreSQL database, so that the store outlives the pod. Give one of the two, and a key.
@@ -40,6 +47,8 @@ server:
   address: 0.0.0.0
   # The control plane of a private GKE cluster reaches pods only on this port and on 443.
   port: 10250
+  # Use the node's network, as where pods have none yet. The kubelet has port 10250 there, so set another.
+  hostNetwork: false
   # A Secret of type kubernetes.io/tls, valid for the Service's name. Without one, each pod makes its own
   # certificate, which does for the webhook but not for clients of several replicas.
   tlsSecret: ""
@@ -57,6 +66,7 @@ service:
   port: 443
 
 webhook:
+  # Also that which warns kubectl's user of what a change to an object will do. That one always fails open.
   enabled: true
   # While the server does not answer, nodes register untainted (Ignore) or not at all (Fail).
   # Fail needs one of the next two, so that the nodes that can run the server can always register.
@@ -72,6 +82,7 @@ agent:
   every: 60
   # Read a Trusted Boot node's role from its EFI variables, which mounts the host's /sys/firmware.
   efiBootState: false
+  hostNetwork: false
   resources:
     requests: {cpu: 1m, memory: 16Mi}
   nodeSelector: {kubernetes.io/os: linux}

@@ -1,4 +1,4 @@
-# Two Argo CD applications: the server, and the objects that it keeps in force.
+# Two Argo CD applications: the server, and the files that it keeps in force. ../crds has the same with CRDs.
 # The objects' repository has the files kustomization, read-only-rights and wait from here, beside nodes/.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
@@ -13,6 +13,7 @@ spec:
     helm:
       valuesObject:
         image: registry.example.com/nodeherd:0.1.0
+        crds: {enabled: false}
         existingConfigMap: node-objects
         prune: true
   # The server keeps the webhook's CA bundle itself.

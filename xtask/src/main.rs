@@ -22,6 +22,7 @@ fn main() -> ExitCode {
         ["bench", ..] => bench::run(&args),
         ["dist", ..] => dist::run(&args),
         ["fuzz", ..] => fuzz::run(&args),
+        ["image", ..] => dist::image::run(&args),
         ["soak", ..] => soak::run(&args),
         ["test", ..] => test::run(&args),
         ["help" | "--help" | "-h"] | [_, "--help" | "-h"] => {
@@ -52,6 +53,7 @@ fn usage() -> String {
          cargo xtask demo [--keep]    apply examples/groups.yaml to a throwaway cluster; --keep serves the console\n\
          cargo xtask dist             build the tarball and the .deb\n\
          cargo xtask fuzz [TARGET]... fuzz the parsers\n\
+         cargo xtask image            build the container image, with no daemon\n\
          cargo xtask soak [NAME]...   kill, freeze, starve and overload servers\n\
          cargo xtask test [SUITE]...  run every suite that this machine can, or the named ones; --kubernetes picks the version\n\n\
          Suites: {}",

@@ -39,7 +39,16 @@ pub const ALL: &[Suite] = &[
         run: Run::Task(unit),
     },
     Suite { name: "cli", needs: &[Need::Programs(&["check-jsonschema"])], run: Run::Target },
-    Suite { name: "cluster", needs: &[Need::ControlPlane, Need::Programs(&["kubectl"])], run: Run::Target },
+    Suite {
+        name: "cluster",
+        needs: &[Need::ControlPlane, Need::Programs(&["kubectl"]), Need::Lab(promtool)],
+        run: Run::Target,
+    },
+    Suite {
+        name: "crds",
+        needs: &[Need::ControlPlane, Need::Postgres, Need::Programs(&["kubectl"]), Need::Lab(lua)],
+        run: Run::WaitingTarget,
+    },
     Suite {
         name: "api",
         needs: &[Need::ControlPlane, Need::Postgres, Need::Programs(&["kubectl", "schemathesis"])],
@@ -52,6 +61,11 @@ pub const ALL: &[Suite] = &[
         run: Run::WaitingTarget,
     },
     Suite { name: "kubelets", needs: &[Need::Lab(Kubelets::prepare)], run: Run::Beside },
+    Suite {
+        name: "installed",
+        needs: &[Need::Lab(Kubelets::prepare), Need::Lab(dist::prepare), Need::Programs(&["helm"])],
+        run: Run::Beside,
+    },
     Suite { name: "lxd", needs: &[Need::Lab(LxdHosts::prepare), Need::Postgres], run: Run::Beside },
     Suite { name: "joining", needs: &[Need::Lab(Joinable::prepare)], run: Run::Beside },
     Suite { name: "agent", needs: &[Need::ControlPlane], run: Run::Target },
@@ -103,6 +117,14 @@ fn chroot() -> Result<()> {
     let mut unshare = std::process::Command::new("unshare");
     let tried = nodeherd_lab::output(unshare.args(["--root=/", "--setuid=65532", "--setgid=65532", "true"]));
     tried.map(drop).map_err(|error| error.context("running the chart's pods needs root"))
+}
+
+fn lua() -> Result<()> {
+    nodeherd_lab::tools::lua().map(drop)
+}
+
+fn promtool() -> Result<()> {
+    nodeherd_lab::tools::promtool().map(drop)
 }
 
 fn fmt() -> Result<()> {

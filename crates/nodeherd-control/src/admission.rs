@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use nodeherd_core::input::{CustomResources, Input};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::node::{Node, Patch};
 use nodeherd_core::plan::Desired;
 use nodeherd_drivers::kubernetes::{Webhook, kubeconfig};
+use tokio::sync::watch;
 
 use crate::context::Context;
 use crate::loops::Loops;
@@ -18,6 +20,25 @@ pub fn ca_hashes(state: &ClusterState) -> Vec<String> {
     kubeconfig::ca_hashes(&state.kubeconfig)
 }
 
+/// What a server with `--crds` has last read, against which one more change is judged.
+pub struct CustomSource {
+    /// The UID of the cluster that has the objects.
+    pub cluster_uid: String,
+    /// The input of its files alone.
+    pub files: Input,
+    /// How many objects those have.
+    pub file_objects: usize,
+    /// The objects.
+    pub resources: CustomResources,
+}
+
+impl CustomSource {
+    /// The whole input, with these objects.
+    pub fn input(&self, resources: CustomResources) -> Input {
+        self.files.clone().with_custom(resources, self.file_objects)
+    }
+}
+
 /// Answers the registration webhook.
 pub struct Admission {
     context: Arc<Context>,
@@ -25,11 +46,18 @@ pub struct Admission {
     replicas: Arc<Replicas>,
     /// Each cluster's declarations, arranged once for each generation and not for each Node.
     desired_cache: Mutex<HashMap<String, (u64, Arc<Desired>)>>,
+    /// Set by a server with `--crds`.
+    pub custom: watch::Sender<Option<Arc<CustomSource>>>,
 }
 
 impl Admission {
     pub(crate) fn new(context: Arc<Context>, loops: Arc<Loops>, replicas: Arc<Replicas>) -> Self {
-        Self { context, loops, replicas, desired_cache: Mutex::default() }
+        Self { context, loops, replicas, desired_cache: Mutex::default(), custom: watch::Sender::default() }
+    }
+
+    /// Whether this server follows the objects in a cluster's API.
+    pub(crate) fn follows_crds_of(&self, state: &ClusterState) -> bool {
+        self.custom.borrow().as_ref().is_some_and(|source| source.cluster_uid == state.cluster.uid)
     }
 
     /// Forgets the clusters that are no longer stored, given by uuid.

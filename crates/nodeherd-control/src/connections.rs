@@ -61,18 +61,23 @@ impl Connections {
         Self { context, loops, clients: Mutex::default(), listings: Mutex::default() }
     }
 
-    pub(crate) async fn client(&self, kubeconfig: &Secret) -> Result<Cluster, kubernetes::Error> {
+    /// A client for a kubeconfig, which signs in only once.
+    pub async fn client(&self, kubeconfig: &Secret) -> Result<Cluster, kubernetes::Error> {
         let key = digest(kubeconfig.expose(), 64);
         if let Some(client) = lock(&self.clients).get(&key) {
             return Ok(client.clone());
         }
         let client = Cluster::connect(kubeconfig).await?;
+        self.remember(kubeconfig, client.clone());
+        Ok(client)
+    }
+
+    pub(crate) fn remember(&self, kubeconfig: &Secret, client: Cluster) {
         let mut clients = lock(&self.clients);
         if clients.len() >= MOST_CLIENTS {
             clients.clear();
         }
-        clients.insert(key, client.clone());
-        Ok(client)
+        clients.insert(digest(kubeconfig.expose(), 64), client);
     }
 
     /// The minor version of a cluster's Kubernetes, if its API server says so in time.
@@ -176,6 +181,8 @@ impl Connections {
         client: &Cluster,
     ) -> Result<((Instant, Listing), Result<StoredLease, kubernetes::Error>), kubernetes::Error> {
         if !self.context.is_server() {
+            // An earlier plan may have been followed by a question.
+            self.discard_listing(state);
             let (listing, lease) = join(self.list(state, client), client.lease()).await;
             return Ok((listing?, lease));
         }

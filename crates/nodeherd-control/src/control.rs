@@ -4,19 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodeherd_core::model::access::Caller;
-use nodeherd_store::Store;
+use nodeherd_core::edit;
+use nodeherd_core::model::access::{Caller, Consent};
+use nodeherd_core::model::cluster::{ClusterState, Secret};
+use nodeherd_core::model::problem::Kind;
+use nodeherd_core::preview::Preview;
+use nodeherd_drivers::kubernetes::{self, Cluster};
+use nodeherd_store::{Location, Store};
 
 use crate::Error;
 use crate::admission::Admission;
 use crate::apply::Applier;
 use crate::audit::AuditLog;
 use crate::auth::Auth;
-use crate::changes::Changes;
+use crate::changes::{Changes, admit};
 use crate::clock::Clock;
 use crate::clusters::Clusters;
-use crate::connections::Connections;
+use crate::connections::{Connections, Purpose};
 use crate::context::{Context, INSTALLATION, ServerOptions};
+use crate::custom::{self, ReadObject};
 use crate::doctor::Doctor;
 use crate::gitops::Gitops;
 use crate::groups::Groups;
@@ -82,6 +88,35 @@ impl Control {
         Ok(Arc::new(control))
     }
 
+    /// Services that know one cluster, as the objects in its API and their statuses show it. Their store is in memory.
+    pub async fn mirror(kubeconfig: &Secret, read: ReadObject, clock: Clock) -> Result<Arc<Self>, Error> {
+        let unavailable = |error: kubernetes::Error| Error::Unavailable(error.to_string());
+        let client = Cluster::connect(kubeconfig).await.map_err(unavailable)?;
+        let objects = custom::list(&client, read).await.map_err(unavailable)?;
+        let store = Store::open(&Location::Memory).await?;
+        // It speaks for the server, which is then no stranger to it.
+        if let Some(installation) = client.lease().await.ok().and_then(|read| read.lease.installation) {
+            store.setting_or(INSTALLATION, installation.name).await?;
+        }
+        let control = Self::build(Arc::new(Context::new(store, None, clock).await?));
+        control.connections.remember(kubeconfig, client);
+        let mut registration =
+            control.connections.probe(&Caller::LOCAL, kubeconfig, Purpose::Read).await?.registration;
+        let Some(reported) = objects.objects.values().find_map(|object| object.reported.as_ref()) else {
+            let message = format!(
+                "the cluster at {} has no NodeGroup or NodeRule that `nodeherd serve --crds` has judged",
+                registration.api_address
+            );
+            return Err(Error::refused(Kind::Missing, message));
+        };
+        registration.name = reported.cluster.clone();
+        let state = objects.mirror(&edit::register(registration, control.now()), control.now());
+        let mut write = control.context.store.begin().await?;
+        write.save(admit(Vec::new(), None, &Consent::Yes, Preview::default)?.cover(None, state)?).await?;
+        write.commit().await?;
+        Ok(Arc::new(control))
+    }
+
     fn build(context: Arc<Context>) -> Self {
         let loops = Arc::new(Loops::default());
         let replicas = Arc::new(Replicas::new(context.clone(), loops.clone()));
@@ -108,6 +143,7 @@ impl Control {
         });
         Self {
             applier: Applier {
+                reviews: tokio::sync::Semaphore::new(2),
                 context: context.clone(),
                 connections: connections.clone(),
                 gitops: gitops.clone(),
@@ -145,6 +181,7 @@ impl Control {
                 reconcilers: reconcilers.clone(),
             },
             doctor: Doctor {
+                admission: admission.clone(),
                 context: context.clone(),
                 connections: connections.clone(),
                 providers: providers.clone(),
@@ -180,6 +217,12 @@ impl Control {
     /// The time of day.
     pub fn now(&self) -> Timestamp {
         self.context.now()
+    }
+
+    /// Whether this server, or a replica of it, holds a cluster's Lease.
+    pub fn serves(&self, state: &ClusterState) -> bool {
+        let uuid = &state.cluster.uuid;
+        self.reconcilers.loops.holds(uuid) || self.reconcilers.replicas.roster().a_peer_holds(uuid)
     }
 
     /// The metrics of this process.

@@ -162,7 +162,9 @@ impl Gitops {
         let mut dropped = Vec::new();
         for state in self.context.store.clusters().await? {
             let cluster = &state.cluster;
-            dropped.extend(cluster.managed.dropped.iter().map(|owner| (cluster.name.clone(), owner.clone())));
+            let of_files =
+                cluster.managed.dropped.iter().filter(|owner| !cluster.managed.custom.contains_key(owner));
+            dropped.extend(of_files.map(|owner| (cluster.name.clone(), owner.clone())));
         }
         Ok(FilesStatus { reading, dropped })
     }

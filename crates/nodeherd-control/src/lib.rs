@@ -23,6 +23,7 @@ pub mod clusters;
 mod connections;
 mod context;
 mod control;
+mod custom;
 pub mod doctor;
 mod error;
 mod gitops;
@@ -41,8 +42,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use nodeherd_store::{Error as StoreError, KeyError, acting};
 
-pub use self::admission::ca_hashes;
-pub use self::apply::ApplyOptions;
+pub use self::admission::{CustomSource, ca_hashes};
+pub use self::apply::{ApplyOptions, Review};
 pub use self::auth::new_secret;
 pub use self::clock::Clock;
 pub use self::context::ServerOptions;

@@ -6,7 +6,7 @@ use crate::change::Harm;
 use crate::edit::EditOutcome;
 use crate::hosts::FleetChange;
 use crate::impact::Impact;
-use crate::input::Proposal;
+use crate::input::{ObjectStanding, Proposal};
 use crate::machine::Forecast;
 use crate::model::hold::StoredHold;
 use crate::model::name::{Name, Owner};
@@ -52,6 +52,8 @@ pub struct ClusterPreview {
     pub impact: Option<Impact>,
     /// What happens to machines.
     pub machines: Vec<Forecast>,
+    /// How the request's groups and rules stand as objects in the cluster's API, if it was compared with those.
+    pub objects: Option<BTreeMap<Owner, ObjectStanding>>,
     /// Why an apply from here would be refused.
     pub managed_elsewhere: Option<String>,
     /// Once applied: the generation that carries it out.
@@ -71,6 +73,7 @@ impl ClusterPreview {
             holds: Vec::new(),
             impact: None,
             machines: Vec::new(),
+            objects: None,
             managed_elsewhere: None,
             generation: None,
         }

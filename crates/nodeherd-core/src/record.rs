@@ -47,6 +47,9 @@ pub struct ClusterRecord {
     /// A [mark] of each group and rule that the server's files have declared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_files: Option<BTreeSet<String>>,
+    /// Those of `from_files` that came from objects in the cluster's API, by the UID of their CRD.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub from_custom: BTreeMap<String, BTreeSet<String>>,
     /// A [mark] of each group that a command has made.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub from_commands: BTreeSet<String>,
@@ -62,9 +65,15 @@ impl ClusterRecord {
     pub fn refusal(&self, name: &Name) -> Option<String> {
         let recorded = self.name.as_ref().filter(|recorded| *recorded != name)?;
         Some(format!(
-            "the kubeconfig leads to the cluster {recorded}, and the files declare {name}; \
+            "the kubeconfig leads to the cluster {recorded}, and not to {name}; \
              pass the right kubeconfig, or --take-over to give this cluster the new name"
         ))
+    }
+
+    /// The UID of the CRD that a group or rule was an object of, if it was one.
+    pub fn definition_of(&self, owner: &Owner) -> Option<&String> {
+        let mark = mark(owner);
+        self.from_custom.iter().find(|(_, marks)| marks.contains(&mark)).map(|(definition, _)| definition)
     }
 
     /// Who has made a change that `state` may lack, if anyone has.
@@ -152,7 +161,15 @@ pub fn updated(
             let unfinished =
                 cluster.holds.iter().filter_map(|hold| hold.object.as_ref()).chain(&cluster.retired);
             let theirs = managed.owners.iter().chain(&managed.dropped).chain(unfinished.filter(was_theirs));
-            new.from_files = Some(theirs.take(MOST_MARKS).map(mark).collect());
+            let theirs: Vec<_> = theirs.take(MOST_MARKS).collect();
+            new.from_files = Some(theirs.iter().copied().map(mark).collect());
+            new.from_custom.clear();
+            for owner in theirs {
+                let earlier = || record.definition_of(owner).filter(|_| !managed.owners.contains(owner));
+                if let Some(definition) = managed.custom.get(owner).or_else(earlier) {
+                    new.from_custom.entry(definition.clone()).or_default().insert(mark(owner));
+                }
+            }
         }
     }
     new

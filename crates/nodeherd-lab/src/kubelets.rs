@@ -21,7 +21,7 @@ pub struct Kubelets {
 }
 
 impl Kubelets {
-    /// The one image that nodes have. Its default command sleeps.
+    /// The one image that nodes have at first. Its default command sleeps.
     pub const IMAGE: &str = "lab.local/busybox:1";
 
     /// Installs what the lab needs, or says why this machine cannot run it.
@@ -42,16 +42,26 @@ impl Kubelets {
 
     /// Starts the control plane, with no nodes.
     pub fn up() -> Result<Self> {
+        Self::up_with(&[])
+    }
+
+    /// The same, with more flags for kube-apiserver.
+    pub fn up_with(apiserver_flags: &[String]) -> Result<Self> {
         Self::prepare()?;
         let script = Script::new("kubernetes")?;
         tools::link_kubernetes(&script.dir().join("bin"))?;
-        output(&mut script.verb("up"))?;
+        output(script.verb("up").args(apiserver_flags))?;
         Ok(Self { kubeconfig: script.dir().join("pki/admin.conf"), script })
     }
 
     /// Starts a node, or restarts it with new flags, and returns once it is Ready.
     pub fn add_node(&self, name: &str, kubelet_flags: &[&str]) -> Result<()> {
         output(self.script.verb("add-node").arg(name).args(kubelet_flags)).map(drop)
+    }
+
+    /// Runs a command on a node, such as `ctr`, and returns what it printed. What it mounts stays on that node.
+    pub fn on_node(&self, name: &str, command: &[&str]) -> Result<String> {
+        output(self.script.verb("on-node").arg(name).args(command))
     }
 
     /// Kills a node's kubelet and pods. Its Node object stays.

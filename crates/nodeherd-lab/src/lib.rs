@@ -9,6 +9,7 @@ pub mod browser;
 mod command;
 mod control_plane;
 mod http;
+pub mod image;
 mod janitor;
 mod joinable;
 mod joiner;

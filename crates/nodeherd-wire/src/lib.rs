@@ -7,6 +7,7 @@
 pub mod admission;
 pub mod adoption;
 pub mod bootstrap;
+pub mod crd;
 pub mod decode;
 pub mod file;
 pub mod flags;

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use nodeherd_api::{Api, Peer};
 use nodeherd_control::{Clock, Control};
 use nodeherd_core::model::access::Consent;
+use nodeherd_core::model::cluster::Secret;
 use nodeherd_drivers::root_cause;
 use nodeherd_wire::lxd::Envelope;
 use nodeherd_wire::v1::{CONSENT, Errors, LOCAL_USER, Plan, ProblemBody, consent_header};
@@ -52,6 +53,8 @@ pub struct Client {
     transport: Transport,
     /// Whether the server is reached over TCP, and so opens no path that it is sent.
     pub is_remote: bool,
+    /// Whether it only shows the objects in a cluster's API, so that nothing can be changed through it.
+    pub is_mirror: bool,
 }
 
 /// One request.
@@ -145,6 +148,7 @@ impl Client {
             return Ok(Some(Self {
                 transport: Transport::Http { http, base, _directory: None },
                 is_remote: true,
+                is_mirror: false,
             }));
         }
         let directory = DataDir::new(options)?;
@@ -155,7 +159,7 @@ impl Client {
                     let http = http.unix_socket(socket).tls_certs_only([]).build()?;
                     let transport =
                         Transport::Http { http, base: "http://localhost".into(), _directory: held };
-                    return Ok(Some(Self { transport, is_remote: false }));
+                    return Ok(Some(Self { transport, is_remote: false, is_mirror: false }));
                 }
                 // A server that was killed leaves its socket behind.
                 Err(error) if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) => {}
@@ -168,8 +172,19 @@ impl Client {
         Ok(None)
     }
 
+    /// A client that reads the objects in a cluster's API, and uses no data directory.
+    pub async fn mirror(kubeconfig: &Secret) -> Result<Self> {
+        let control =
+            Box::pin(Control::mirror(kubeconfig, nodeherd_wire::crd::read, Clock::system())).await?;
+        Ok(Self { is_mirror: true, ..Self::in_process(control) })
+    }
+
     pub fn in_process(control: Arc<Control>) -> Self {
-        Self { transport: Transport::InProcess(Api::new(control.clone()), control), is_remote: false }
+        Self {
+            transport: Transport::InProcess(Api::new(control.clone()), control),
+            is_remote: false,
+            is_mirror: false,
+        }
     }
 
     /// Whether the service ends with this command, so that nothing happens unless it waits.

@@ -146,6 +146,11 @@ impl<'a> Writer<'a> {
 
     /// Sends a change until it is stored or turned down. The user is asked anew if its hazards change meanwhile.
     pub async fn write(self, call: Call<'_>) -> Result<Written> {
+        if self.client.is_mirror {
+            bail!(
+                "as a plugin, this command can only read; change objects with kubectl, or name the server with --server"
+            );
+        }
         let mut consent = self.flags.first();
         if consent != Consent::Yes && !self.client.judges_changes().await? {
             bail!(

@@ -7,7 +7,7 @@ use clap::Args;
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_drivers::kubernetes::kubeconfig;
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct Kubeconfig {
     /// The cluster's kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long = "kubeconfig", value_name = "FILE")]

@@ -21,6 +21,7 @@ mod plan_holds;
 mod plan_markdown;
 mod plan_output;
 mod plan_text;
+mod plugin;
 
 use std::process::ExitCode;
 
@@ -44,10 +45,19 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    run(parse()).unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn parse() -> Cli {
+    if !plugin::is_plugin() {
+        return Cli::parse();
+    }
+    let (mut cli, kubeconfig): (Cli, _) = plugin::parse();
+    cli.options.plugin = Some(kubeconfig);
+    cli
 }
 
 fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {

@@ -129,18 +129,20 @@ impl Manifests {
 
     /// The request for these objects, or every error that can be found without a cluster.
     pub fn request(&self, scope: &Scope, portable: bool) -> Result<ApplyRequest> {
-        self.request_despite(scope, portable, |_, _| false)
+        self.request_despite(scope, portable, false, |_, _| false)
     }
 
     /// The same for a server's own files, in which an invalid group or rule stops only itself.
-    pub fn request_to_serve(&self, scope: &Scope) -> Result<ApplyRequest> {
-        self.request_despite(scope, false, Input::is_of_one_member)
+    /// With `crds`, the cluster's API has more objects.
+    pub fn request_to_serve(&self, scope: &Scope, crds: bool) -> Result<ApplyRequest> {
+        self.request_despite(scope, false, crds, Input::is_of_one_member)
     }
 
     fn request_despite(
         &self,
         scope: &Scope,
         portable: bool,
+        crds: bool,
         is_borne: fn(&Input, &Located) -> bool,
     ) -> Result<ApplyRequest> {
         let mut request =
@@ -176,7 +178,7 @@ impl Manifests {
                 }
             }
         }
-        if self.objects.is_empty() && self.errors.is_empty() {
+        if self.objects.is_empty() && self.errors.is_empty() && !crds {
             problems.push((None, nodeherd_core::input::no_objects(scope.prune)));
         }
         if !self.errors.is_empty()
@@ -188,7 +190,7 @@ impl Manifests {
         // A kubeconfig that merely lies about is not used where the files say which cluster they mean.
         let is_open = scope.cluster.is_none()
             && input.clusters.is_empty()
-            && input.members.iter().any(|member| member.cluster.is_none());
+            && (crds || input.members.iter().any(|member| member.cluster.is_none()));
         if scope.kubeconfig.is_given() || is_open {
             request.kubeconfig = scope.kubeconfig.find(portable)?.map(|found| found.expose().into());
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::kubeconfig::Kubeconfig;
 use crate::output::Format;
 
 #[derive(Args)]
@@ -37,4 +38,7 @@ pub struct Options {
     /// How to print results
     #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     pub output: Format,
+    /// As a kubectl plugin: the cluster that kubectl would use.
+    #[arg(skip)]
+    pub plugin: Option<Kubeconfig>,
 }

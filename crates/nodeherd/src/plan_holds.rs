@@ -35,12 +35,19 @@ pub fn without_code(cluster: &ClusterPlan) -> impl Iterator<Item = &HoldBody> {
     cluster.holds.iter().filter(|hold| hold.approval.is_empty())
 }
 
+/// What holds a change to this cluster.
+pub fn holder(cluster: &ClusterPlan) -> &'static str {
+    if cluster.objects.is_some() { "`serve --crds`" } else { "`serve -f`" }
+}
+
 pub fn lines(cluster: &ClusterPlan) -> Vec<String> {
     let approved = cluster.holds.iter().filter(|hold| hold.approved);
     let mut lines: Vec<_> = approved.map(|hold| format!("approved: {}", hold.message)).collect();
     lines.extend(without_code(cluster).map(|hold| format!("harm: {}", hold.message)));
     for Approval { owner, holds, annotation } in missing(cluster) {
-        lines.extend(holds.iter().map(|hold| format!("`serve -f` would hold this: {}", hold.message)));
+        lines.extend(
+            holds.iter().map(|hold| format!("{} would hold this: {}", holder(cluster), hold.message)),
+        );
         lines.push(format!(
             "  To approve, put under metadata.annotations of {}:",
             owner.unwrap_or("any object")

@@ -78,7 +78,10 @@ fn verdict(cluster: &ClusterPlan) -> Vec<String> {
     parts.extend(plan_holds::without_code(cluster).map(|hold| format!("**Harm:** {}", code(&hold.message))));
     for approval in plan_holds::missing(cluster) {
         parts.extend(
-            approval.holds.iter().map(|hold| format!("**Held by `serve -f`:** {}", code(&hold.message))),
+            approval
+                .holds
+                .iter()
+                .map(|hold| format!("**Held by {}:** {}", plan_holds::holder(cluster), code(&hold.message))),
         );
         let yaml = block("yaml", &format!("metadata:\n  annotations:\n    {}", approval.annotation));
         parts.push(format!(

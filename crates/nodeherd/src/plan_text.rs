@@ -72,7 +72,8 @@ fn cluster_lines(cluster: &ClusterPlan, listed: Listed) -> Vec<String> {
         return vec![format!("{head} is left out: {error}")];
     }
     let settings = if cluster.action == ObjectAction::Update { " (settings changed)" } else { "" };
-    let mut lines = vec![format!("{head}{settings}: {}", count(cluster.node_count, "node"))];
+    let compared = if cluster.objects.is_some() { ", compared with the objects in its API" } else { "" };
+    let mut lines = vec![format!("{head}{settings}: {}{compared}", count(cluster.node_count, "node"))];
     for source in &cluster.sources {
         let is_own = |plan: &&MachinePlan| source.kind == SourceKind::Group && plan.nodegroup == source.name;
         let machines: Vec<_> = cluster.machines.iter().filter(is_own).collect();

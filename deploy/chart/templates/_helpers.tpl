@@ -9,6 +9,15 @@
 {{ include "nodeherd.name" . }}-node-registration
 {{- end }}
 
+{{- define "nodeherd.validatingWebhook" -}}
+{{ include "nodeherd.name" . }}-object-review
+{{- end }}
+
+{{/* Not empty if the server follows the CRDs. An upgrade with --reuse-values may lack the value. */}}
+{{- define "nodeherd.crds" -}}
+{{- if dig "enabled" true (.Values.crds | default dict) }}yes{{ end -}}
+{{- end }}
+
 {{- define "nodeherd.url" -}}
 {{- $port := int .Values.service.port -}}
 https://{{ include "nodeherd.name" . }}.{{ .Release.Namespace }}.svc{{ if ne $port 443 }}:{{ $port }}{{ end }}
@@ -40,6 +49,10 @@ metadata:
 {{/* What both pods have, given (list $ VALUES). */}}
 {{- define "nodeherd.pod" -}}
 enableServiceLinks: false
+{{- if (last .).hostNetwork }}
+hostNetwork: true
+dnsPolicy: ClusterFirstWithHostNet
+{{- end }}
 securityContext:
   # It names no user: the image does, and OpenShift admits only one of its own choosing.
   runAsNonRoot: true
@@ -62,7 +75,7 @@ imagePullSecrets:
 
 {{/* What both containers have, given (list $ VALUES). */}}
 {{- define "nodeherd.container" -}}
-image: {{ (first .).Values.image | required "no image is published: build the Dockerfile, and pass --set image=YOUR_BUILD" | quote }}
+image: {{ (first .).Values.image | required "no image is published: run `cargo xtask image` or build the Dockerfile, and pass --set image=YOUR_BUILD" | quote }}
 imagePullPolicy: {{ (first .).Values.imagePullPolicy }}
 resources: {{ (last .).resources | toJson }}
 terminationMessagePolicy: FallbackToLogsOnError

@@ -15,12 +15,28 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # To empty a Node within its pods' budgets before it gets a NoExecute taint.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.webhook.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ include "nodeherd.webhook" . | quote }}]
     verbs: [get, patch]
+  {{- end }}
+  {{- if include "nodeherd.crds" . }}
+  # It cannot change a spec, nor approve one.
+  - {apiGroups: [nodeherd.io], resources: [nodegroups, noderules], verbs: [list, watch]}
+  - {apiGroups: [nodeherd.io], resources: [nodegroups/status, noderules/status], verbs: [patch]}
+  # To tell the deletion of a CRD from that of its objects.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodegroups.nodeherd.io, noderules.nodeherd.io]
+    verbs: [get]
+  {{- if .Values.webhook.enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "nodeherd.validatingWebhook" . | quote }}]
+    verbs: [get, patch]
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

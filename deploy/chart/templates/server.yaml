@@ -1,5 +1,8 @@
 {{- $name := include "nodeherd.name" . -}}
 {{- $hasDatabase := or (.Values.database).url (.Values.database).existingSecret -}}
+{{- if and .Values.server.hostNetwork (eq (int .Values.server.port) 10250) }}
+{{- fail "on the node's network the kubelet has port 10250; set server.port to a free one" }}
+{{- end -}}
 apiVersion: v1
 kind: Service
 {{ include "nodeherd.metadata" (list . $name) }}
@@ -70,6 +73,12 @@ spec:
             {{- if .Values.webhook.enabled }}
             - --webhook-url={{ include "nodeherd.url" . }}
             - --webhook-configuration={{ include "nodeherd.webhook" . }}
+            {{- end }}
+            {{- if include "nodeherd.crds" . }}
+            - --crds
+            {{- if .Values.webhook.enabled }}
+            - --validating-webhook-configuration={{ include "nodeherd.validatingWebhook" . }}
+            {{- end }}
             {{- end }}
             {{- if .Values.server.tlsSecret }}
             - --tls-cert=/etc/nodeherd/tls/tls.crt

@@ -6,6 +6,7 @@
 mod agent;
 mod api;
 mod converge;
+mod crds;
 mod groups;
 mod import;
 mod input;
@@ -75,6 +76,8 @@ enum Bench {
     Plan(plan::Args),
     /// A change to one Node, beside few and beside many unrelated rules
     Rules(rules::Args),
+    /// An edit of one object in the Kubernetes API beside one through REST, then `serve --crds` at rest
+    Crds(crds::Args),
     /// The memory that it takes to refuse large, bad input
     Input,
     #[command(hide = true)]
@@ -102,6 +105,7 @@ pub fn run(args: &[String]) -> Result<()> {
         Bench::Import(args) => args.run(&product()?)?,
         Bench::Plan(args) => args.run(&product()?)?,
         Bench::Rules(args) => args.run(&product()?)?,
+        Bench::Crds(args) => args.run(&product()?)?,
         Bench::Input => input::run(&product()?)?,
         Bench::Floor(args) => return args.run(),
     };

@@ -64,9 +64,11 @@ fn check_files(root: &Path, prefix: &str) -> Result<()> {
         ensure!(dir.join(format!("share/man/man1/{page}.1.gz")).is_file(), "there is no page {page}");
     }
     let script = "source share/bash-completion/completions/nodeherd
-        COMP_WORDS=(nodeherd app) COMP_CWORD=1; _nodeherd nodeherd app nodeherd; echo \"${COMPREPLY[@]}\"";
+        COMP_WORDS=(nodeherd appl) COMP_CWORD=1; _nodeherd nodeherd appl nodeherd; echo \"${COMPREPLY[@]}\"";
     let completed = output(Command::new("bash").args(["-c", script]).current_dir(&dir))?;
-    ensure!(completed.trim() == "apply", "bash completes `app` to `{completed}`");
+    ensure!(completed.trim() == "apply", "bash completes `appl` to `{completed}`");
+    let usage = output(Command::new(dir.join("bin/kubectl-nodeherd")).arg("--help"))?;
+    ensure!(usage.contains("Usage: kubectl nodeherd"), "the plugin says:\n{usage}");
     let notices = fs::read_to_string(dir.join("share/doc/nodeherd/THIRD-PARTY"))?;
     ensure!(
         notices.contains("rustls v") && !notices.contains("proptest v"),

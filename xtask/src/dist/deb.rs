@@ -31,7 +31,8 @@ pub fn pack(build: &Build, maintainer: &str, out: &Path) -> Result<PathBuf> {
     tree::put(&doc.join("changelog"), format!("nodeherd ({version}) unstable; urgency=medium\n\n{entry}"))?;
     tree::gzip(&doc.join("changelog"))?;
 
-    let files = tree::files(&root)?;
+    let mut files = tree::files(&root)?;
+    files.retain(|file| !root.join(file).is_symlink());
     let mut kib = 0;
     for file in &files {
         kib += fs::metadata(root.join(file))?.len().div_ceil(1024);

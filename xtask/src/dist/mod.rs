@@ -7,6 +7,7 @@
 mod check;
 mod deb;
 mod elf;
+pub mod image;
 mod notices;
 mod tree;
 

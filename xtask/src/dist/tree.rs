@@ -47,6 +47,7 @@ pub fn lay_out(build: &Build, dir: &Path, layout: &Layout) -> Result<()> {
     pages.iter().try_for_each(|page| put(&doc.join(page), fs::read(root.join(page))?))?;
     put(&doc.join("THIRD-PARTY"), &build.notices)?;
     set_modes(dir)?;
+    std::os::unix::fs::symlink("nodeherd", dir.join("bin/kubectl-nodeherd"))?;
     make_executable(&dir.join("bin/nodeherd"))
 }
 

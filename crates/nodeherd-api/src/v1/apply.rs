@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use nodeherd_control::{ApplyOptions, Error};
 use nodeherd_core::preview::Preview;
+use nodeherd_wire::crd;
 use nodeherd_wire::tree::MAX_VALUES;
 use nodeherd_wire::v1::{ApplyRequest, Plan, ProblemBody};
 use utoipa_axum::routes;
@@ -32,7 +33,12 @@ async fn plan(
 ) -> Reply<Json<Plan>> {
     let (request, objects) = ApplyRequest::split(&body).map_err(bad_body)?;
     let (input, warnings) = request.decode_split(&objects).map_err(Failure::of_objects)?;
-    Ok(reply(control.applier.plan(&context.caller, &input).await?, warnings))
+    let preview = if request.against_objects {
+        control.applier.plan_against_objects(&context.caller, input, crd::read).await?
+    } else {
+        control.applier.plan(&context.caller, &input).await?
+    };
+    Ok(reply(preview, warnings))
 }
 
 /// Checks the end state of a set of objects, and commits it in one transaction.

@@ -48,5 +48,5 @@ async fn export(State(control): Service, context: Context, Query(only): Query<On
     responses((status = 200, description = "How they stand", body = FilesBody)))]
 async fn files(State(control): Service, context: Context) -> Reply<Json<FilesBody>> {
     let status = control.gitops.files(&context.caller).await?;
-    Ok(Json(FilesBody::new(status.reading, &status.dropped)))
+    Ok(Json(FilesBody::new(status.reading, &status.dropped, control.admission.custom.borrow().is_some())))
 }

@@ -1,7 +1,11 @@
 //! `plan` and `apply`: a whole set of objects, previewed or committed in one transaction.
 
+mod compare;
 mod preview;
+mod review;
 mod served;
+
+pub use self::review::Review;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -45,6 +49,8 @@ pub struct Applier {
     pub(crate) gitops: Arc<Gitops>,
     pub(crate) changes: Arc<Changes>,
     pub(crate) reconcilers: Arc<Reconcilers>,
+    /// The turns of the validating webhook.
+    pub(crate) reviews: tokio::sync::Semaphore,
 }
 
 impl Applier {
@@ -58,7 +64,7 @@ impl Applier {
             options: &ApplyOptions::default(),
             purpose: Purpose::Read,
         };
-        Ok(self.plan_all(request).await?.preview)
+        Ok(self.plan_all(request, &self.context.clusters(caller).await?).await?.preview)
     }
 
     /// Commits a set of objects and wakes the loops. A cluster that cannot be seen, or that another installation
@@ -92,7 +98,7 @@ impl Applier {
 
     async fn try_to_apply(&self, request: Request<'_>) -> Result<Preview, Error> {
         let Request { caller, input, options, .. } = request;
-        let mut planned = self.plan_all(request).await?;
+        let mut planned = self.plan_all(request, &self.context.clusters(caller).await?).await?;
         let clusters = &planned.preview.clusters;
         let errors: Vec<_> =
             clusters.iter().flat_map(|cluster| input.locate(&cluster.name, cluster.errors())).collect();

@@ -69,7 +69,11 @@ pub(super) fn fingerprint(input: &Input, resolution: &Resolution, fleet: &Fleet)
 }
 
 impl Applier {
-    pub(super) async fn plan_all(&self, request: Request<'_>) -> Result<Planned, Error> {
+    pub(super) async fn plan_all(
+        &self,
+        request: Request<'_>,
+        stored: &[Arc<ClusterState>],
+    ) -> Result<Planned, Error> {
         let Request { caller, input, probes, .. } = request;
         if !input.fleet.is_empty() && caller.grant.project.is_some() {
             return Err(Error::Forbidden("a tenant cannot plan host groups or projects"));
@@ -77,8 +81,7 @@ impl Applier {
         let hosts_before = self.context.store.fleet().await?;
         let mut hosts_after = Fleet::clone(&hosts_before);
         let fleet = hosts_after.declare(&input.fleet).map_err(Error::Input)?;
-        let stored = self.context.clusters(caller).await?;
-        let resolution = resolve(caller, input, &stored, &hosts_after, probes, self.context.now())?;
+        let resolution = resolve(caller, input, stored, &hosts_after, probes, self.context.now())?;
         let stored_fingerprint = fingerprint(input, &resolution, &hosts_before);
         let Resolution { mut proposals, mut problems } = resolution;
 
@@ -168,10 +171,19 @@ impl Applier {
         if !how.is_kept_in_force {
             record::adopt(&mut proposal.after, cluster_record);
         }
-        let prunes = |owner: &Owner| {
-            cluster_record.is_none_or(|known| !known.from_commands.contains(&record::mark(owner)))
+        let is_compared = input.compared.contains_key(&proposal.after.cluster.name);
+        let prunes = |owner: &Owner| match cluster_record {
+            Some(known) => {
+                !known.from_commands.contains(&record::mark(owner))
+                    && known.definition_of(owner).is_some() == is_compared
+            }
+            None => !is_compared,
         };
-        let how = Judging { prunes: if input.prune { Some(&prunes) } else { None }, ..how };
+        let how = Judging {
+            prunes: if input.prune { Some(&prunes) } else { None },
+            is_kept_in_force: how.is_kept_in_force || is_compared,
+            ..how
+        };
         self.changes.judge(&mut proposal, observed, how).await.map_err(|error| error.to_string())
     }
 }

@@ -1,16 +1,20 @@
 //! Judging a server's own files, of which all goes ahead but what is held.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+
 use futures::future::join_all;
 use nodeherd_core::change::{Harm, Holds, Predecessor, Trades, can_move_machines};
 use nodeherd_core::gitops::managed::host_changes_wait;
-use nodeherd_core::input::Proposal;
+use nodeherd_core::input::{Input, Proposal};
 use nodeherd_core::model::hold::StoredHold;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::model::problem::{Located, Problem};
+use nodeherd_core::plan::Summary;
 use nodeherd_core::{record, validate};
 
-use crate::apply::Applier;
-use crate::apply::preview::{Request, Seen};
+use super::Applier;
+use super::preview::{Request, Seen};
 use crate::changes::{Judged, Judging, Observed};
 use crate::error::Error;
 
@@ -60,34 +64,45 @@ impl Applier {
         let nodes = observed.nodes();
         let now = self.context.now();
         let mut trades = None;
-        let mut add_partners = |holds: &mut Holds| {
+        let mut whole = Cow::Borrowed(whole);
+        let mut add_partners = |holds: &mut Holds, whole: &Proposal| {
             if !holds.all().is_empty() {
                 let (whole, trades) = trades.get_or_insert_with(|| {
-                    let mut whole = whole.clone();
-                    if request.input.prune {
-                        whole.prune_orphans(nodes, |owner| self.was_from_files(owner, observed), now);
-                    }
-                    let trades = Trades::new(&whole, nodes, now);
-                    (whole, trades)
+                    let mut pruned = whole.clone();
+                    pruned.prune_orphans(
+                        nodes,
+                        |owner| self.prunes_orphan(owner, whole, observed, request.input),
+                        now,
+                    );
+                    let trades = Trades::new(&pruned, nodes, now);
+                    (pruned, trades)
                 });
                 holds.add_partners(whole, trades);
             }
         };
-        add_partners(&mut holds);
+        add_partners(&mut holds, &whole);
         loop {
-            let (rest, judged) = self.judge_rest(whole, observed, &holds, request, how).await;
+            let (rest, judged) = self.judge_rest(&whole, observed, &holds, request, how).await;
             match judged {
                 Ok(mut judged) if judged.preview.harms.iter().all(|harm| harm.is_approved) => {
-                    judged.preview.holds = holds.into_stored(&rest, nodes, earlier_holds(whole, observed));
+                    let orphans = judged.preview.summary.iter().flat_map(Summary::orphans);
+                    for owner in orphans.filter(|owner| self.was_from_files(owner, observed)) {
+                        holds.add_dropped(owner);
+                    }
+                    judged.preview.holds = holds.into_stored(&rest, nodes, earlier_holds(&whole, observed));
                     return Ok(judged);
                 }
                 Ok(judged) => holds.add_unapproved(&judged.preview.harms),
                 Err(Error::Refused(problems)) if problems.iter().all(|problem| problem.owner.is_some()) => {
                     holds.add_invalid(&problems);
+                    let owners = problems.iter().filter_map(|problem| problem.owner.as_ref());
+                    if owners.filter(|owner| whole.to_mut().forget_in_force(owner)).count() > 0 {
+                        continue;
+                    }
                 }
                 Err(error) => return Err(error.to_string()),
             }
-            add_partners(&mut holds);
+            add_partners(&mut holds, &whole);
             if !holds.stop_more_of(&rest) {
                 holds.add_rest(&rest);
             }
@@ -119,18 +134,26 @@ impl Applier {
         if !problems.is_empty() {
             return (rest, Err(Error::Refused(problems)));
         }
-        let stored = whole.before.as_ref().map(|state| &state.cluster.managed);
-        let prunes = |owner: &Owner| {
-            stored.is_some_and(|managed| managed.dropped.contains(owner))
-                || self.was_from_files(owner, observed)
-        };
+        let prunes = |owner: &Owner| self.prunes_orphan(owner, whole, observed, request.input);
+        // Looking for orphans plans every Node, and an object can only leave one behind if the store lacks it.
+        let may_have_orphans =
+            request.input.prune || (request.input.custom.is_some() && !knows_all_custom(whole, observed));
         let how = Judging {
-            prunes: if request.input.prune { Some(&prunes) } else { None },
+            prunes: if may_have_orphans { Some(&prunes) } else { None },
             predecessor: self.predecessor(whole, observed),
             ..how
         };
         let judged = self.changes.judge(&mut rest, observed, how).await;
         (rest, judged)
+    }
+
+    /// Whether a group or rule that only the Nodes know of is this source's to delete.
+    fn prunes_orphan(&self, owner: &Owner, whole: &Proposal, observed: &Observed, input: &Input) -> bool {
+        let stored = whole.before.as_ref().map(|state| &state.cluster.managed);
+        let is_own = stored.is_some_and(|managed| managed.dropped.contains(owner))
+            || self.was_from_files(owner, observed);
+        let recorded = || observed.lease.record.as_ref()?.definition_of(owner);
+        is_own && input.prunes(owner, stored.and_then(|managed| managed.custom.get(owner)).or_else(recorded))
     }
 
     /// Whether a group or rule that the store lacks came from a server's files, by the cluster's record.
@@ -161,6 +184,13 @@ impl Applier {
             None => (read.files == digest).then_some(Predecessor { holds: &[] }),
         }
     }
+}
+
+/// Whether each object that the cluster's record lists is one that the proposal names.
+fn knows_all_custom(whole: &Proposal, observed: &Observed) -> bool {
+    let named: HashSet<_> = whole.outcomes.keys().map(record::mark).collect();
+    let mut recorded = observed.lease.record.iter().flat_map(|known| known.from_custom.values().flatten());
+    recorded.all(|mark| named.contains(mark))
 }
 
 fn earlier_holds<'a>(whole: &'a Proposal, observed: &'a Observed) -> &'a [StoredHold] {

@@ -12,7 +12,7 @@ use nodeherd_core::edit::EditOutcome;
 use nodeherd_core::history::undo_target;
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::impact::{NodeDiffs, ProjectedState, is_invisible_to_pods};
-use nodeherd_core::input::{Declarations, Proposal};
+use nodeherd_core::input::Proposal;
 use nodeherd_core::machine::{Forecast, MachineListings, adopt_machines, machine_losses};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::Owner;
@@ -204,7 +204,12 @@ impl Changes {
         let record = observed.lease.record.as_ref();
         let behind = stored.as_ref().filter(|_| !how.is_kept_in_force);
         let stored_plan = || behind.map(|(_, desired)| Summary::new(desired, nodes, now));
-        let missed_author = behind.and_then(|(state, _)| record?.missed_author(state));
+        let missed_author = behind.and_then(|(state, _)| match record {
+            Some(record) => record.missed_author(state),
+            // A release deletes the Lease.
+            None => (observed.lease.resource_version.is_none() && state.status.generation > 0)
+                .then_some("someone"),
+        });
         let missed = missed_author.and_then(|author| Some((author, stored_plan()?)));
         let evidence = Evidence {
             nodes,
@@ -241,7 +246,9 @@ impl Changes {
 
     /// Why the cluster is not this proposal's to write to, unless it is taken over.
     fn refusal(&self, proposal: &Proposal, read: &StoredLease) -> Option<String> {
-        let names_cluster = proposal.declarations.as_ref().is_some_and(Declarations::has_cluster);
+        let names_cluster = proposal.declarations.as_ref().is_some_and(|files| {
+            files.has_cluster() || (files.is_cluster_named && proposal.before.is_none())
+        });
         let of_name = read
             .record
             .as_ref()

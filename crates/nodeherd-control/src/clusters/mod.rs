@@ -95,6 +95,14 @@ impl Clusters {
                 .refusal(&lease)
                 .map_or(Ok(()), |refusal| Err(Error::refused(Kind::Invalid, refusal)))?;
         }
+        if proposal.before.is_none() && !take_over {
+            let read = Box::pin(async {
+                self.connections.reach(&proposal.after, Purpose::Read).await?.lease().await
+            })
+            .await;
+            let refusal = read.ok().and_then(|read| read.record?.refusal(&cluster.name));
+            refusal.map_or(Ok(()), |refusal| Err(Error::refused(Kind::Invalid, refusal)))?;
+        }
         if proposal.outcome == EditOutcome::Updated {
             // Groups take their image and their driver from these settings.
             let change = |edit: &mut Edit| {
@@ -104,7 +112,9 @@ impl Clusters {
                 Ok(())
             };
             let options = EditOptions { take_over, is_only_stored: true };
-            return Ok(self.changes.make(caller, &proposal.after.cluster.uuid, options, change).await?.state);
+            return Ok(Box::pin(self.changes.make(caller, &proposal.after.cluster.uuid, options, change))
+                .await?
+                .state);
         }
 
         let mut write = self.context.store.begin().await?;

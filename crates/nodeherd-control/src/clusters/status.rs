@@ -76,12 +76,13 @@ impl Clusters {
             }
             read => read.unwrap_or_default(),
         };
-        if !self.context.is_server() {
+        if !self.context.is_server() && read.resource_version.is_some() {
             record::adopt(&mut state, read.record.as_ref());
             let is_served = read.lease.installation.is_some();
             state.cluster.holds =
                 read.record.iter().filter(|_| is_served).flat_map(|known| known.holds.clone()).collect();
         }
+        state.cluster.other_author.take_if(|_| self.context.is_server() || read.lease.installation.is_some());
         let refusal = self.context.lease_identity.refusal(&read.lease);
         let status = match refusal {
             Some(refusal) => during(&state, refusal),

@@ -15,6 +15,7 @@ use nodeherd_drivers::lxd::{self, ClientIdentity};
 use nodeherd_store::{HOST_IDENTITY, SCHEMA_VERSION};
 
 use crate::Error;
+use crate::admission::Admission;
 use crate::auth::require_admin;
 use crate::connections::{Connections, describe_sent};
 use crate::context::Context;
@@ -38,6 +39,7 @@ fn examined(subject: &str, findings: impl IntoIterator<Item = Finding>) -> Exami
 /// Checks everything that nodeherd depends on.
 pub struct Doctor {
     pub(crate) context: Arc<Context>,
+    pub(crate) admission: Arc<Admission>,
     pub(crate) connections: Arc<Connections>,
     pub(crate) providers: Arc<Providers>,
 }

@@ -19,13 +19,18 @@ pub(super) async fn keep(services: Arc<Reconcilers>, client: Cluster, cluster_uu
         let bundle = || services.admission.webhook().map(|webhook| webhook.ca_bundle);
         let mut roster = services.replicas.watch_roster();
         let installed = bundle();
+        let mut custom = services.admission.custom.subscribe();
+        let followed_crds = custom.borrow().is_some();
         let warnings = install(&services, &client, &cluster_uuid).await;
         for warning in warnings.iter().filter(|warning| !said.contains(*warning)) {
             tracing::warn!("{warning}");
         }
         let outdated = async { while bundle() == installed && roster.changed().await.is_ok() {} };
         let pause = if warnings.is_empty() { RETRY.longest } else { RETRY.pause(tries) };
-        tokio::time::timeout(pause, outdated).await.ok();
+        tokio::select! {
+            _ = tokio::time::timeout(pause, outdated) => {}
+            () = async { drop(custom.wait_for(Option::is_some).await) }, if !followed_crds => {}
+        }
         tries = tries.saturating_add(1);
         said = warnings;
     }
@@ -52,6 +57,14 @@ async fn install(services: &Reconcilers, client: &Cluster, cluster_uuid: &str) -
             if let Err(error) = client.install_webhook(&webhook, cluster_uuid).await {
                 warnings
                     .push(format!("nodes register without the webhook, since it cannot be set up: {error}"));
+            }
+            let state = services.context.store.cluster(cluster_uuid).await.ok().flatten();
+            if state.is_some_and(|state| services.admission.follows_crds_of(&state))
+                && let Err(error) = client.install_objects_webhook(&webhook, cluster_uuid).await
+            {
+                warnings.push(format!(
+                    "kubectl gets no warnings, since the validating webhook cannot be set up: {error}"
+                ));
             }
         }
         // One left from an earlier start would call a server that no longer answers. Without the

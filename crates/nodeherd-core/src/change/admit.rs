@@ -50,10 +50,15 @@ pub struct AdmittedHosts {
     after: Fleet,
 }
 
-/// Stands for all the hazards of a change, as they were shown. None if it has none.
+/// Stands for all the hazards of a change and for its plan, as they were shown. None if it has none.
 pub fn agreement<'a>(judgements: impl IntoIterator<Item = &'a Judgement>) -> Option<String> {
     let each = judgements.into_iter().flat_map(|judgement| {
-        judgement.harms.iter().map(|harm| json!([judgement.cluster(), harm.message, harm.nodes]))
+        let harms = judgement.harms.iter().map(|harm| json!([judgement.cluster(), harm.message, harm.nodes]));
+        // A yes is to the plan that was shown, and a question can stay open while a colleague works.
+        let changes = judgement.changes.iter().filter(|_| !judgement.harms.is_empty());
+        harms.chain(
+            changes.map(|change| json!([change.owner, change.key.to_string(), change.from, change.to])),
+        )
     });
     let harms: Vec<_> = each.collect();
     (!harms.is_empty()).then(|| digest(&json!(harms).to_string(), 32))

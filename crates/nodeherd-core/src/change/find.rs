@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::change::hazard::{Found, Harm, Hazard, Reach};
-use crate::change::keys::{Planned, key_hazards, undo_hazards};
-use crate::change::renames::rename_hazards;
+use super::hazard::{Found, Harm, Hazard, Reach};
+use super::keys::{Planned, key_hazards, namesake_hazards, undo_hazards};
+use super::renames::rename_hazards;
 use crate::history::{Definition, definition_of};
 use crate::impact::{NodeDiffs, PodIndex};
 use crate::input::Proposal;
@@ -65,6 +65,8 @@ pub struct Judgement {
     pub(super) before: Option<Arc<ClusterState>>,
     pub(super) after: ClusterState,
     pub(super) harms: Vec<Harm>,
+    /// What the plan does to the keys of the groups and rules that are named, if it has any hazard.
+    pub(super) changes: Vec<Change>,
 }
 
 /// Whether the pods have to be listed in order to find every hazard.
@@ -78,7 +80,8 @@ fn is_already_in_force(proposal: &Proposal, predecessor: Option<Predecessor<'_>>
     let is_declared = proposal.declarations.as_ref().is_some_and(|files| files.objects.contains_key(owner));
     let was_passed =
         |earlier: Predecessor<'_>| earlier.holds.iter().all(|hold| hold.object.as_ref() != Some(owner));
-    proposal.before.is_none() && is_declared && predecessor.is_some_and(was_passed)
+    let is_by_its_status = proposal.in_force.contains_key(owner) && !proposal.changes(owner);
+    is_by_its_status || (proposal.before.is_none() && is_declared && predecessor.is_some_and(was_passed))
 }
 
 /// Finds all that is dangerous about a proposal.
@@ -94,8 +97,11 @@ pub fn find_hazards(proposal: &Proposal, evidence: Evidence<'_>) -> Judgement {
     }
     found.extend(machine_hazards(evidence.losses));
     // Files say all that an object is, and their plan is shown. An edit starts from what is stored.
-    if let Some((author, stored)) = evidence.missed.filter(|_| proposal.declarations.is_none()) {
-        found.extend(undo_hazards(summary, stored, author));
+    if proposal.declarations.is_none() {
+        found.extend(namesake_hazards(proposal, summary));
+        found.extend(
+            evidence.missed.into_iter().flat_map(|(author, stored)| undo_hazards(summary, stored, author)),
+        );
     }
     if let Some(pods) = evidence.pods {
         found.extend(pod_hazards(proposal, pods));
@@ -109,7 +115,10 @@ pub fn find_hazards(proposal: &Proposal, evidence: Evidence<'_>) -> Judgement {
     let harm = |((owner, hazard), reach)| Harm::new(proposal.declarations.as_ref(), owner, &hazard, reach);
     let mut harms: Vec<_> = found.into_iter().map(harm).collect();
     harms.extend(earlier_strandings(proposal, evidence.predecessor, &harms));
-    Judgement { before: proposal.before.clone(), after: proposal.after.clone(), harms }
+    let named =
+        proposal.outcomes.keys().filter(|_| !harms.is_empty()).filter_map(|owner| summary.sources.get(owner));
+    let changes = named.flat_map(|source| source.changes.keys().cloned()).collect();
+    Judgement { before: proposal.before.clone(), after: proposal.after.clone(), harms, changes }
 }
 
 /// Whether a server's files go back, as a whole, to what they were before. That can delete an object.
@@ -214,7 +223,7 @@ impl Judgement {
         let hazard = Hazard::Unknown(why.into());
         let harm = |owner: &Owner| Harm::new(None, owner.clone(), &hazard, Reach::default());
         let harms = proposal.outcomes.keys().map(harm).collect();
-        Self { before: proposal.before.clone(), after: proposal.after.clone(), harms }
+        Self { before: proposal.before.clone(), after: proposal.after.clone(), harms, changes: Vec::new() }
     }
 
     /// The cluster that it is about.

@@ -121,7 +121,7 @@ impl Hazard {
                 format!("{subject} overwrites {} {key}, which someone else set, on {nodes}", key.kind())
             }
             Self::Undoes(key, author) => format!(
-                "{subject}, as this data directory has it, undoes {} {key} on {nodes}, and {author} has changed the cluster from elsewhere",
+                "{subject}, as this data directory has it, changes {} {key} on {nodes}, and may undo what {author} did from elsewhere",
                 key.kind()
             ),
             Self::Moves(_) => format!("{subject} takes {nodes} from group/{detail}"),
@@ -138,8 +138,11 @@ impl Harm {
         reach: Reach,
     ) -> Self {
         let is_declared = declarations.is_none_or(|declarations| declarations.objects.contains_key(&owner));
-        let subject =
-            if is_declared { owner.to_string() } else { format!("{owner} is not in the files, which") };
+        let subject = match declarations {
+            Some(files) if !is_declared && files.are_objects => format!("the deletion of {owner}"),
+            Some(_) if !is_declared => format!("{owner} is not in the files, which"),
+            _ => owner.to_string(),
+        };
         let mut nodes = count(reach.nodes.len() + reach.unnamed, "node");
         if !reach.nodes.is_empty() {
             nodes = format!("{nodes} ({})", some_of(&reach.nodes, 3));

@@ -48,6 +48,17 @@ impl Holds {
         }
     }
 
+    /// Takes note of a group or rule that was once declared here, and that only the Nodes still have.
+    pub fn add_dropped(&mut self, owner: &Owner) {
+        if self.all.iter().all(|hold| hold.object.as_ref() != Some(owner)) {
+            self.add(
+                Some(owner.clone()),
+                HoldReason::Dropped,
+                format!("{owner} is no longer declared, and nodes still carry its keys"),
+            );
+        }
+    }
+
     /// Holds the objects whose hazards are not approved.
     pub fn add_unapproved(&mut self, harms: &[Harm]) {
         for harm in harms.iter().filter(|harm| !harm.is_approved) {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::change::hazard::{Found, Hazard};
+use super::hazard::{Found, Hazard};
+use crate::edit::EditOutcome;
 use crate::input::Proposal;
 use crate::model::keys::{Key, NODEGROUP, Policy};
 use crate::model::name::Owner;
@@ -96,9 +97,31 @@ fn move_hazard(planned: Planned<'_>, node: &Node, plan: &NodePlan) -> Option<(Ow
 pub(super) fn undo_hazards(summary: &Summary, stored: &Summary, author: &str) -> Found {
     let mut found = Found::new();
     for (owner, source) in &stored.sources {
-        for change in source.changes.keys().filter(|change| change.undoes()) {
+        // A key that is added may be one that the author took off.
+        for change in
+            source.changes.keys().filter(|change| change.to != change.from && change.key != Key::gate())
+        {
             if let Some(nodes) = summary.sources.get(owner).and_then(|source| source.changes.get(change)) {
                 let hazard = Hazard::Undoes(change.key.clone(), author.into());
+                found.entry((owner.clone(), hazard)).or_default().nodes.extend(nodes.iter().cloned());
+            }
+        }
+    }
+    found
+}
+
+/// What a command changes by making a group that the Nodes already carry, from another store.
+pub(super) fn namesake_hazards(proposal: &Proposal, summary: &Summary) -> Found {
+    let was_ours =
+        |owner: &Owner| proposal.before.as_ref().is_some_and(|stored| stored.cluster.retired.contains(owner));
+    let mut found = Found::new();
+    for (owner, source) in &summary.sources {
+        if proposal.outcomes.get(owner) == Some(&EditOutcome::Created)
+            && summary.recorded.contains(owner)
+            && !was_ours(owner)
+        {
+            for (change, nodes) in source.changes.iter().filter(|(change, _)| change.undoes()) {
+                let hazard = Hazard::Overwrites(change.key.clone());
                 found.entry((owner.clone(), hazard)).or_default().nodes.extend(nodes.iter().cloned());
             }
         }

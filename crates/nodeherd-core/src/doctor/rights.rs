@@ -47,6 +47,8 @@ pub struct Duties<'a> {
     pub installs_policy: bool,
     /// The name of its webhook's configuration, and whether it makes that itself.
     pub webhook: Option<(&'a str, bool)>,
+    /// Whether it follows the objects in the cluster's API.
+    pub follows_crds: bool,
 }
 
 /// Each of the verbs on each of the resources.
@@ -129,6 +131,7 @@ pub fn needs(state: Option<&ClusterState>, duties: Duties<'_>) -> Vec<Need> {
             needs.push(need("tokens", Failed, "no machine can join with kubeadm", &[secrets]));
         }
     }
+    needs.extend(duties.follows_crds.then(custom_need));
     if duties.installs_policy {
         let resources = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
         let rights =
@@ -141,6 +144,18 @@ pub fn needs(state: Option<&ClusterState>, duties: Duties<'_>) -> Vec<Need> {
         needs.push(need("webhook", Failed, "the webhook cannot be set up", &[rights]));
     }
     needs
+}
+
+fn custom_need() -> Need {
+    let definition =
+        |name| only(None, Some(name), may(&["get"], "apiextensions.k8s.io", &["customresourcedefinitions"]));
+    let rights = [
+        may(&["list", "watch"], "nodeherd.io", &["nodegroups", "noderules"]),
+        may(&["patch"], "nodeherd.io", &["nodegroups/status", "noderules/status"]),
+        definition("nodegroups.nodeherd.io"),
+        definition("noderules.nodeherd.io"),
+    ];
+    need("crds", CheckResult::Failed, "no NodeGroup or NodeRule is followed", &rights)
 }
 
 /// What is needed in a namespace of a management cluster of Cluster API.

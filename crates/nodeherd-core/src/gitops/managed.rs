@@ -24,7 +24,13 @@ pub fn mark_managed(state: &mut ClusterState, declarations: &Declarations, holds
         managed.previous_digest = replaced;
     }
     managed.is_partial = !holds.is_empty();
-    managed.dropped.retain(|owner| !declarations.prunes || is_held(owner));
+    managed
+        .custom
+        .retain(|owner, _| managed.dropped.contains(owner) || state.cluster.retired.contains(owner));
+    managed
+        .dropped
+        .retain(|owner| !declarations.prunes || is_held(owner) || managed.custom.contains_key(owner));
+    managed.custom.extend(declarations.custom.clone());
     state.cluster.holds = holds;
 }
 
@@ -56,6 +62,7 @@ pub fn mark_dropped(state: &mut ClusterState, declarations: &Declarations) {
         digest: old.digest.clone(),
         is_partial: old.is_partial,
         previous_digest: old.previous_digest.clone(),
+        custom: old.custom.clone(),
     };
 }
 
@@ -91,7 +98,16 @@ pub fn check_managed(state: &ClusterState, after: &ClusterState) -> Result<(), P
         return Err(Problem::new(Kind::Invalid, format!("cluster {} {REMEDY}", cluster.name)));
     }
     let changed = managed.owners.iter().find(|owner| !agrees_on(state, after, owner));
-    changed.map_or(Ok(()), |owner| Err(Problem::new(Kind::Invalid, format!("it {REMEDY}")).about(owner)))
+    let remedy = |owner| {
+        if managed.custom.contains_key(owner) {
+            "is an object in the cluster's API; change it with kubectl"
+        } else {
+            REMEDY
+        }
+    };
+    changed.map_or(Ok(()), |owner| {
+        Err(Problem::new(Kind::Invalid, format!("it {}", remedy(owner))).about(owner))
+    })
 }
 
 /// Refuses to let go of a cluster for which the files have anything.
@@ -113,6 +129,7 @@ pub fn mark_edited(state: &mut ClusterState, before: &ClusterState) {
     for owners in [&mut managed.owners, &mut managed.dropped] {
         owners.retain(|owner| agrees_on(state, before, owner));
     }
+    managed.custom.retain(|owner, _| agrees_on(state, before, owner));
     state.cluster.managed = managed;
     let mut holds = std::mem::take(&mut state.cluster.holds);
     holds.retain(|hold| hold.object.as_ref().is_none_or(|owner| agrees_on(state, before, owner)));

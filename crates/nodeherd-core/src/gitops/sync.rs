@@ -175,7 +175,14 @@ impl<R: PartialEq> FileSync<R> {
     /// Takes in the end of an apply. Each one plans every Node, so a slow one is repeated less often.
     ///
     /// `were_readable` says that a refusal may rest on what is stored, which can change.
-    pub fn conclude(&mut self, verdict: FilesVerdict, were_readable: bool, took: Duration, now: Instant) {
+    pub fn conclude(
+        &mut self,
+        applied: &R,
+        verdict: FilesVerdict,
+        were_readable: bool,
+        took: Duration,
+        now: Instant,
+    ) {
         let pause = match verdict {
             FilesVerdict::Unread | FilesVerdict::InForce(_) => None,
             FilesVerdict::Held(_) => Some(RETRY_HELD.max(took * 30)),
@@ -183,7 +190,10 @@ impl<R: PartialEq> FileSync<R> {
                 were_readable.then_some((took * 4).clamp(RETRY, RETRY_HELD * 2))
             }
         };
-        self.due = pause.map(|pause| now + pause);
+        // News of an object has the last files applied again, while newer ones may wait for their second reading.
+        if self.last_read.as_ref() == Some(applied) {
+            self.due = pause.map(|pause| now + pause);
+        }
         self.verdict = verdict;
     }
 
@@ -202,13 +212,13 @@ mod tests {
         let start = Instant::now();
         let mut sync = FileSync::default();
         assert_eq!(sync.read("first", start), Next::Apply);
-        sync.conclude(FilesVerdict::InForce(Vec::new()), true, Duration::ZERO, start);
+        sync.conclude(&"first", FilesVerdict::InForce(Vec::new()), true, Duration::ZERO, start);
         assert_eq!(sync.read("first", start + RETRY_HELD), Next::Wait);
 
         assert_eq!(sync.read("half", start), Next::ReadAgain);
         assert_eq!(sync.read("second", start), Next::ReadAgain);
         assert_eq!(sync.read("second", start), Next::Apply);
-        sync.conclude(FilesVerdict::Failing("down".into()), true, Duration::ZERO, start);
+        sync.conclude(&"second", FilesVerdict::Failing("down".into()), true, Duration::ZERO, start);
         assert_eq!(sync.read("second", start), Next::Wait);
         assert_eq!(sync.read("second", start + RETRY), Next::Apply);
     }

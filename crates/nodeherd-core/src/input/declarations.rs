@@ -24,6 +24,21 @@ pub(crate) struct Declaration {
     approvals: Approvals,
 }
 
+impl Declaration {
+    fn new(declared: &Declared, approvals: Approvals) -> Self {
+        let (fields, groups) = match declared {
+            Declared::Group(_, spec) => (set_fields(&**spec, &GroupSpec::default()), None),
+            Declared::Rule(_, spec) => {
+                let groups: BTreeSet<_> =
+                    spec.groups.iter().map(|name| name.label_value().to_string()).collect();
+                (set_fields(spec, &RuleSpec::default()), Some(groups))
+            }
+        };
+        let rests_on_groups = groups.as_ref().is_none_or(|groups| !groups.is_empty());
+        Self { digest: digest(&json!(fields).to_string(), 32), rests_on_groups, groups, approvals }
+    }
+}
+
 /// What an input declares for one cluster. Nothing here comes from a store, so a CI runner and a
 /// server that read the same files agree on it.
 #[derive(Debug, Clone, Default)]
@@ -31,7 +46,13 @@ pub struct Declarations {
     pub(crate) objects: BTreeMap<Owner, Declaration>,
     /// A hash of the cluster's own settings, if they are declared.
     pub(crate) cluster: Option<String>,
+    /// Whether the request gives the cluster's name, rather than leave that to a kubeconfig's context.
+    pub is_cluster_named: bool,
     pub(crate) prunes: bool,
+    /// Those of the objects that are in the cluster's API, each with the UID of its CRD.
+    pub(crate) custom: BTreeMap<Owner, String>,
+    /// Whether the cluster's groups and rules are objects in its API.
+    pub(crate) are_objects: bool,
     /// The approvals of all objects, since one that is dropped can carry none.
     all_approvals: Approvals,
 }
@@ -39,30 +60,36 @@ pub struct Declarations {
 impl Declarations {
     /// Takes note of the `members` that `input` has for a cluster.
     pub(crate) fn new(input: &Input, cluster: &Name, members: &[&MemberInput]) -> Self {
-        let objects = members.iter().map(|member| {
-            let (fields, groups) = match &member.declared {
-                Declared::Group(_, spec) => (set_fields(&**spec, &GroupSpec::default()), None),
-                Declared::Rule(_, spec) => {
-                    let groups: BTreeSet<_> =
-                        spec.groups.iter().map(|name| name.label_value().to_string()).collect();
-                    (set_fields(spec, &RuleSpec::default()), Some(groups))
-                }
-            };
-            let rests_on_groups = groups.as_ref().is_none_or(|groups| !groups.is_empty());
-            let approvals = input.approvals.get(&member.index).cloned().unwrap_or_default();
-            let digest = digest(&json!(fields).to_string(), 32);
-            (member.declared.owner(), Declaration { digest, rests_on_groups, groups, approvals })
+        let compared = input
+            .compared
+            .get(cluster)
+            .iter()
+            .flat_map(|compared| &compared.objects)
+            .collect::<BTreeMap<_, _>>();
+        // The server sees the files' objects among the rest, and makes its codes from them all.
+        let others = compared.iter().filter(|_| !input.prune).map(|(owner, object)| {
+            (Owner::clone(owner), Declaration::new(&object.declared, object.approvals.clone()))
         });
+        let own = members.iter().map(|member| {
+            let owner = member.declared.owner();
+            let mut approvals = input.approvals.get(&member.index).cloned().unwrap_or_default();
+            approvals.extend(compared.get(&owner).into_iter().flat_map(|object| object.approvals.clone()));
+            (owner, Declaration::new(&member.declared, approvals))
+        });
+        let of_objects = compared.values().flat_map(|object| &object.approvals);
         Self {
-            objects: objects.collect(),
+            objects: others.chain(own).collect(),
+            are_objects: input.custom.is_some() || !compared.is_empty(),
             cluster: (input.clusters.iter().find(|declared| declared.name == *cluster)).map(|cluster| {
                 digest(
                     &json!([cluster.project, set_fields(&cluster.spec, &ClusterSpec::default())]).to_string(),
                     32,
                 )
             }),
+            is_cluster_named: input.default_cluster.as_ref() == Some(cluster),
             prunes: input.prune,
-            all_approvals: input.approvals.values().flatten().cloned().collect(),
+            custom: BTreeMap::new(),
+            all_approvals: input.approvals.values().flatten().chain(of_objects).cloned().collect(),
         }
     }
 

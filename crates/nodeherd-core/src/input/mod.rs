@@ -5,11 +5,13 @@
 //! ```
 
 mod alone;
+mod custom;
 mod declarations;
 mod proposal;
 mod resolve;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::hosts::FleetObject;
 use crate::model::cluster::{Cluster, Secret};
@@ -18,6 +20,7 @@ use crate::model::problem::{Kind, Located, Problem};
 use crate::model::spec::{ClusterSpec, Declared};
 use crate::validate;
 
+pub use self::custom::{CustomResource, CustomResources, ObjectStanding, Reported};
 pub use self::declarations::{Approvals, Declarations};
 pub use self::proposal::Proposal;
 pub use self::resolve::{Probe, Probes, Resolution};
@@ -128,6 +131,10 @@ pub struct Input {
     pub invalid: Vec<Located>,
     /// The approvals that objects carry, by their places.
     pub approvals: BTreeMap<usize, Approvals>,
+    /// Of a server with `--crds`: those of the members that are objects in the default cluster's API.
+    pub custom: Option<Arc<CustomResources>>,
+    /// Of a plan: the objects in a cluster's API that the members would be applied over, by cluster.
+    pub compared: BTreeMap<Name, Arc<CustomResources>>,
 }
 
 impl Input {

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::custom::CustomResources;
+use super::declarations::Declarations;
 use crate::edit::{self, EditOutcome};
 use crate::history::{definition_of, revised_since};
-use crate::input::declarations::Declarations;
 use crate::model::cluster::{ClusterState, Lifecycle};
-use crate::model::hold::StoredHold;
+use crate::model::hold::{HoldReason, StoredHold};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
 use crate::model::scope::WriteScope;
+use crate::model::spec::Declared;
 use crate::plan::{Desired, Summary};
 
 /// What a request makes of one cluster.
@@ -28,6 +30,8 @@ pub struct Proposal {
     pub outcomes: BTreeMap<Owner, EditOutcome>,
     /// What the files say of the cluster, if the request is a set of objects.
     pub declarations: Option<Declarations>,
+    /// The specs that are in force by their objects' own status, and that the store lacks.
+    pub in_force: BTreeMap<Owner, Declared>,
     /// Why its kubeconfig did not answer.
     pub error: Option<String>,
 }
@@ -52,12 +56,58 @@ impl Proposal {
         let is_same =
             before.cluster.spec == after.cluster.spec && before.cluster.project == after.cluster.project;
         let outcome = if is_same { EditOutcome::Unchanged } else { EditOutcome::Updated };
-        let mut proposal =
-            Self { before: Some(before), after, outcome, outcomes, declarations: None, error: None };
+        let mut proposal = Self {
+            before: Some(before),
+            after,
+            outcome,
+            outcomes,
+            declarations: None,
+            in_force: BTreeMap::new(),
+            error: None,
+        };
         if !is_same {
             proposal.name_machine_groups();
         }
         proposal
+    }
+
+    /// Takes note of which of its groups and rules are objects in the cluster's API. One that is in force as it is,
+    /// and that only the store has forgotten, is no change.
+    pub(super) fn take_in_custom(&mut self, custom: &CustomResources) {
+        for (owner, object) in &custom.objects {
+            if let Some((files, definition)) = self.declarations.as_mut().zip(custom.definition_of(owner)) {
+                files.custom.insert(owner.clone(), definition.clone());
+            }
+            let is_unknown =
+                || self.before.as_ref().is_none_or(|stored| definition_of(stored, owner).is_none());
+            if let Some(in_force) = object.in_force.as_ref().filter(|_| is_unknown()) {
+                self.in_force.insert(owner.clone(), in_force.clone());
+                if *in_force == object.declared {
+                    self.outcomes.insert(owner.clone(), EditOutcome::Unchanged);
+                }
+            }
+        }
+    }
+
+    /// Gives up on a spec from a status, which the rest no longer allows. Returns whether there was one.
+    pub fn forget_in_force(&mut self, owner: &Owner) -> bool {
+        let was_there = self.in_force.remove(owner).is_some();
+        self.outcomes.extend(was_there.then(|| (owner.clone(), EditOutcome::Created)));
+        was_there
+    }
+
+    /// Takes back all changes but that of one group or rule.
+    pub fn keep_only(&mut self, kept: &Owner, now: Timestamp) {
+        let others = self.outcomes.keys().filter(|owner| *owner != kept && self.changes(owner));
+        let hold = |object| StoredHold {
+            object,
+            reason: HoldReason::Waits,
+            message: String::new(),
+            since: now,
+            keeps_gate: false,
+        };
+        let holds: Vec<_> = others.cloned().map(Some).chain([None]).map(hold).collect();
+        self.withhold(&holds, now);
     }
 
     /// Counts every group that makes machines as named, since the cluster's settings and the hosts reach them all.
@@ -120,7 +170,7 @@ impl Proposal {
         }
     }
 
-    /// Takes back the changes that are held. Each of their objects stays as it is stored, or stays unknown.
+    /// Takes back the changes that are held. Each of their objects stays as it is in force, or stays unknown.
     pub fn withhold(&mut self, holds: &[StoredHold], now: Timestamp) {
         let blank;
         let before = if let Some(before) = &self.before {
@@ -136,6 +186,9 @@ impl Proposal {
                     let outcome = self.outcomes.insert(owner.clone(), EditOutcome::Unchanged);
                     if outcome.is_some_and(|outcome| outcome != EditOutcome::Unchanged) {
                         edit::take_back(&mut self.after, before, owner);
+                        if let Some(in_force) = self.in_force.get(owner) {
+                            edit::declare(&mut self.after, std::slice::from_ref(in_force), |_| false, now);
+                        }
                     }
                 }
                 None if self.outcome == EditOutcome::Updated => {
@@ -149,6 +202,7 @@ impl Proposal {
         }
         // With all taken back, it must equal what is stored, or each new try of the files would be a write.
         if self.before.is_some()
+            && self.in_force.is_empty()
             && self.outcome == EditOutcome::Unchanged
             && !self.outcomes.keys().any(|owner| self.changes(owner))
         {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{ClusterInput, Declarations, Input, MemberInput, Proposal, duplicates, locate, no_objects};
 use crate::edit::{self, EditOutcome, Registration};
 use crate::hosts::Fleet;
-use crate::model::access::Caller;
+use crate::model::access::{Caller, Grant};
 use crate::model::cluster::ClusterState;
 use crate::model::name::{Name, Owner};
 use crate::model::problem::{Kind, Located, Problem};
@@ -64,7 +64,7 @@ impl Input {
     /// Works out the end state of each cluster named, and checks it.
     pub fn resolve(&self, stored: &[Arc<ClusterState>], probes: &Probes, now: Timestamp) -> Resolution {
         let mut resolver = Resolver { stored, now, resolution: Resolution::default() };
-        if self.clusters.is_empty() && self.members.is_empty() {
+        if self.clusters.is_empty() && self.members.is_empty() && self.custom.is_none() {
             resolver
                 .resolution
                 .problems
@@ -88,6 +88,9 @@ impl Input {
             resolver.refuse(Some(member.index), &[], message);
         }
         let mut by_cluster: BTreeMap<Name, Vec<&MemberInput>> = BTreeMap::new();
+        if self.custom.is_some() {
+            by_cluster.extend(default.clone().map(|name| (name, Vec::new())));
+        }
         for member in &self.members {
             match member.cluster.as_ref().or(default.as_ref()) {
                 Some(name) if resolver.open(name, Some(member.index)) => {
@@ -105,7 +108,8 @@ impl Input {
         let is_used = |name: &Name| {
             by_cluster.contains_key(name) || self.clusters.iter().any(|cluster| cluster.name == *name)
         };
-        if let Some(unused) = default.filter(|name| !is_used(name) && resolver.resolution.problems.is_empty())
+        if let Some(unused) =
+            default.as_ref().filter(|name| !is_used(name) && resolver.resolution.problems.is_empty())
         {
             resolver.refuse(
                 None,
@@ -119,6 +123,7 @@ impl Input {
             let members = by_cluster.remove(name).unwrap_or_default();
             let objects: Vec<_> = members.iter().map(|member| member.declared.clone()).collect();
             let stored = proposal.before.clone();
+
             let prunes =
                 |owner: &Owner| stored.as_ref().is_some_and(|stored| self.prunes_stored(stored, owner));
             proposal.outcomes = edit::declare(&mut proposal.after, &objects, prunes, now);
@@ -130,6 +135,10 @@ impl Input {
             let own: Vec<_> = declared.chain(members.iter().map(|member| member.index)).collect();
             problems.extend(self.store_credentials(&own, &mut proposal.after));
             proposal.declarations = Some(Declarations::new(self, name, &members));
+            if let Some(custom) = self.custom.as_ref().filter(|_| default.as_ref() == Some(name)) {
+                proposal.take_in_custom(custom);
+                problems.extend(locate(&members, custom.misplaced(name)));
+            }
             problems.extend(duplicates(&members));
             problems.extend(locate(&members, validate::together(&proposal.after)));
         }
@@ -138,13 +147,17 @@ impl Input {
 
     /// A source prunes only what it declared.
     fn prunes_stored(&self, stored: &ClusterState, owner: &Owner) -> bool {
-        let cluster = &stored.cluster;
-        let is_own = if self.is_served {
-            cluster.managed.owners.contains(owner) || cluster.managed.dropped.contains(owner)
-        } else {
-            !matches!(owner, Owner::Group(name) if cluster.made_by_command.contains(name))
-        };
-        self.prune && is_own
+        let managed = &stored.cluster.managed;
+        let definition = managed.custom.get(owner);
+        if self.is_served {
+            return (managed.owners.contains(owner) || managed.dropped.contains(owner))
+                && self.prunes(owner, definition);
+        }
+        let is_from_command =
+            matches!(owner, Owner::Group(name) if stored.cluster.made_by_command.contains(name));
+        self.prune
+            && !is_from_command
+            && definition.is_some() == self.compared.contains_key(&stored.cluster.name)
     }
 
     /// The proposal for a cluster that no object is for, and whose machines the input's host groups may reach.
@@ -177,8 +190,20 @@ impl Input {
     /// The problems of a resolution that depend on the caller and on the hosts as this input leaves them.
     pub fn check_machines(&self, resolution: &Resolution, fleet: &Fleet, caller: &Caller) -> Vec<Located> {
         let of_cluster = |(name, proposal): (&Name, &Proposal)| {
-            let problems =
-                validate::machines::change(proposal.before.as_deref(), &proposal.after, fleet, caller);
+            let check = |caller: &Caller| {
+                validate::machines::change(proposal.before.as_deref(), &proposal.after, fleet, caller)
+            };
+            let mut problems = check(caller);
+            if let Some(custom) =
+                proposal.declarations.as_ref().map(|files| &files.custom).filter(|custom| !custom.is_empty())
+            {
+                // Whoever may write these objects has a tenant's powers.
+                let grant = Grant { project: Some(proposal.after.cluster.project.clone()), read_only: false };
+                let of_tenant = check(&Caller { grant, ..caller.clone() });
+                problems.extend(of_tenant.into_iter().filter(|problem| {
+                    problem.owner.as_ref().is_some_and(|owner| custom.contains_key(owner))
+                }));
+            }
             self.locate(name, problems)
         };
         resolution.proposals.iter().flat_map(of_cluster).collect()
@@ -234,8 +259,8 @@ impl Resolver<'_> {
 
     fn propose(&mut self, before: Option<Arc<ClusterState>>, after: ClusterState, error: Option<String>) {
         let outcome = if before.is_some() { EditOutcome::Unchanged } else { EditOutcome::Created };
-        let (outcomes, declarations) = Default::default();
-        let proposal = Proposal { before, after, outcome, outcomes, declarations, error };
+        let (outcomes, declarations, in_force) = Default::default();
+        let proposal = Proposal { before, after, outcome, outcomes, declarations, in_force, error };
         self.resolution.proposals.insert(proposal.after.cluster.name.clone(), proposal);
     }
 

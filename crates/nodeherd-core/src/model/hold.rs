@@ -70,18 +70,21 @@ pub enum HoldReason {
     Invalid,
     /// It cannot go ahead without another change, which is held.
     Waits,
+    /// It is no longer declared, Nodes still carry it, and the store has lost it.
+    Dropped,
     /// The files cannot be read as objects, so nothing in them counts.
     FilesRefused,
 }
 
 impl HoldReason {
-    /// One word for it: the kind of hazard, `invalid`, `waits` or `refused`.
+    /// One word for it: the kind of hazard, `invalid`, `waits`, `dropped` or `refused`.
     pub fn word(&self) -> String {
         match self {
             Self::Hazard { kind, .. } => kind.to_string(),
             Self::Unjudged => HazardKind::Unknown.to_string(),
             Self::Invalid => "invalid".into(),
             Self::Waits => "waits".into(),
+            Self::Dropped => "dropped".into(),
             Self::FilesRefused => "refused".into(),
         }
     }
@@ -104,6 +107,11 @@ pub struct StoredHold {
 }
 
 impl StoredHold {
+    /// The code that approves it, if any does.
+    pub fn approval(&self) -> Option<&str> {
+        if let HoldReason::Hazard { approval, .. } = &self.reason { Some(approval) } else { None }
+    }
+
     /// What ends it.
     pub fn remedy(&self) -> String {
         match &self.reason {
@@ -114,8 +122,11 @@ impl StoredHold {
                 let place = if *is_declared { "it" } else { "any object" };
                 format!("to approve, annotate {place} with `{APPROVE}: {approval}`")
             }
-            HoldReason::Invalid => "mend it in the files".into(),
+            HoldReason::Invalid => "mend its spec".into(),
             HoldReason::Waits => "it goes ahead with that one".into(),
+            HoldReason::Dropped => {
+                "put it back; to be rid of it, then delete it again, from files with --prune".into()
+            }
             HoldReason::FilesRefused => {
                 "`nodeherd validate` on the files, or the server's log, says why".into()
             }

@@ -121,6 +121,14 @@ impl Owner {
         name
     }
 
+    /// `NodeGroup` or `NodeRule`.
+    pub fn object_kind(&self) -> &'static str {
+        match self {
+            Self::Group(_) => "NodeGroup",
+            Self::Rule(_) => "NodeRule",
+        }
+    }
+
     /// `group` or `rule`.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -88,6 +88,15 @@ impl Desired {
         {
             notes.push(Note::Disputed(dispute.clone()));
         }
+        // The held group might have claimed it.
+        let joins_default = claims.membership == Membership::Default
+            && !before.contains_key(&group)
+            && node.value(&Key::gate()).is_none();
+        if let Some(held @ Owner::Group(_)) = self.awaited.as_ref().filter(|_| joins_default)
+            && patch.take_if(|_| changes.iter().any(|change| change.owner == group)).is_some()
+        {
+            notes.push(Note::LeftForHold(held.clone()));
+        }
         if node.paused && patch.take().is_some() {
             notes.push(Note::Paused);
         }
@@ -141,7 +150,8 @@ impl<'a> Draft<'a> {
             {
                 orphaned.extend(keys);
                 after.insert(owner.clone(), owned_keys.clone());
-                notes.extend((!is_known).then(|| Note::Orphan(owner.clone())));
+                let is_held = desired.awaited.as_ref() == Some(owner);
+                notes.extend((!is_known && !is_held).then(|| Note::Orphan(owner.clone())));
             }
         }
         let patch = Patch::default();

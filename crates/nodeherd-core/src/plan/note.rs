@@ -45,6 +45,8 @@ pub enum Note {
     OnlyRecord(Name),
     /// The gate stays, since this group or rule is held and may have keys for the Node.
     GatedByHold(Owner),
+    /// It is not put in the default group, since this group is held and may be for it.
+    LeftForHold(Owner),
     /// The annotation is unreadable, and is written anew.
     DamagedRecord,
     /// The annotation lists an owner that is not declared here.
@@ -92,7 +94,9 @@ impl Note {
     pub fn severity(&self) -> Severity {
         match self {
             Self::Conflict { .. } | Self::Outranked { .. } | Self::RecordTooLarge => Severity::Error,
-            Self::Disputed(_) | Self::NewerRecord(_) | Self::GatedByHold(_) => Severity::Failure,
+            Self::Disputed(_) | Self::NewerRecord(_) | Self::GatedByHold(_) | Self::LeftForHold(_) => {
+                Severity::Failure
+            }
             Self::Overlap { is_by_priority: true, .. }
             | Self::OnlyRecord(_)
             | Self::Leaving(..)
@@ -150,6 +154,9 @@ impl fmt::Display for Note {
                 f,
                 "no key changes; nodeherd only updates its own record of the node, which is in group {group}"
             ),
+            Self::LeftForHold(owner) => {
+                write!(f, "left alone while {owner} is held, since this server has no earlier version of it")
+            }
             Self::GatedByHold(owner) => {
                 write!(
                     f,

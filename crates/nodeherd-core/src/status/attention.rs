@@ -23,6 +23,11 @@ fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> Strin
     let cluster = &state.cluster.name;
     let paused_group =
         object.filter(|owner| matches!(owner, Owner::Group(name) if state.cluster.paused.contains(name)));
+    if let (Reason::NodesPending, Some(author)) = (reason, &state.cluster.other_author) {
+        return format!(
+            "{author} has changed the cluster from elsewhere, so this store may be behind; `nodeherd plan` the latest files before you apply any"
+        );
+    }
     match (reason, paused_group) {
         (Reason::Paused, Some(group)) => {
             format!("`nodeherd nodegroup resume {cluster} {}` goes on", group.name())
@@ -62,8 +67,12 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
         state.cluster.managed.dropped.iter().filter(|owner| !is_held(owner)).map(|owner| Attention {
             object: Some(owner.clone()),
             reason: Reason::Held,
-            message: format!("{owner} is no longer in the server's files, and is still in force"),
-            remedy: "put it back, delete or release it, or serve with --prune".into(),
+            message: format!("{owner} is no longer in the server's files or objects, and is still in force"),
+            remedy: if state.cluster.managed.custom.contains_key(owner) {
+                "its CRD was deleted; put both back, or delete or release it".into()
+            } else {
+                "put it back, delete or release it, or serve with --prune".into()
+            },
         });
     let mut all: Vec<_> = held.chain(dropped).collect();
 

@@ -33,8 +33,8 @@ pub enum Phase {
     Stalled,
 }
 
-/// Why an object is in its phase.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Why an object is in its phase. The variant's name is the `reason` of a Kubernetes condition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Reason {
     /// Nothing is left to do.
     Converged,
@@ -73,10 +73,10 @@ pub struct Condition {
     pub stalled_since: Option<Timestamp>,
 }
 
-impl Condition {
-    /// Its phase just now.
-    pub fn phase(&self) -> Phase {
-        match self.reason {
+impl Reason {
+    /// The phase of an object that has this reason.
+    pub fn phase(self) -> Phase {
+        match self {
             Reason::Converged => Phase::Ready,
             Reason::NotObserved
             | Reason::NodesPending
@@ -89,6 +89,13 @@ impl Condition {
             | Reason::MachinesStuck
             | Reason::NodesFailed => Phase::Stalled,
         }
+    }
+}
+
+impl Condition {
+    /// Its phase just now.
+    pub fn phase(&self) -> Phase {
+        self.reason.phase()
     }
 
     /// Its phase for clients that take a failure as final. Terraform is one: its next run would destroy the

@@ -7,6 +7,7 @@
 mod attention;
 mod condition;
 mod counts;
+mod custom;
 mod progress;
 mod record;
 
@@ -15,5 +16,6 @@ pub use self::condition::{
     Condition, Operation, Phase, Reason, cluster_condition, group_condition, rule_condition,
 };
 pub use self::counts::{NodeStatus, SyncState, count_nodes};
+pub use self::custom::CustomStatus;
 pub use self::progress::{Observation, ProgressWatch, WaitOutcome, is_at_rest};
 pub use self::record::record_status;

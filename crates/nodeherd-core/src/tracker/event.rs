@@ -7,9 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use crate::model::cluster::Cluster;
 use crate::model::hold::StoredHold;
 use crate::model::keys::Key;
+use crate::model::name::Owner;
 use crate::model::node::Node;
 use crate::model::text::{quoted, some_of};
 use crate::plan::{Change, KeyAction};
+use crate::status::{CustomStatus, Phase, Reason};
 
 /// The longest message that the API server takes for a new kind of Event.
 const LONGEST: usize = 1024;
@@ -30,14 +32,18 @@ pub enum EventReason {
     Held,
     /// The Node cannot be brought into step.
     OutOfStep,
+    /// The Nodes carry an object's spec.
+    Ready,
+    /// An object is invalid, or its Nodes cannot be brought into step.
+    Stalled,
 }
 
 impl EventReason {
     /// Whether someone should look.
     pub fn is_warning(self) -> bool {
         match self {
-            Self::Updated | Self::Draining => false,
-            Self::EvictionBlocked | Self::Held | Self::OutOfStep => true,
+            Self::Updated | Self::Draining | Self::Ready => false,
+            Self::Stalled | Self::EvictionBlocked | Self::Held | Self::OutOfStep => true,
         }
     }
 }
@@ -68,6 +74,27 @@ impl Event {
         let uid = cluster.uid.clone();
         Self { kind: "Namespace", name, uid, reason: EventReason::Held, message: hold.to_string() }
             .shortened()
+    }
+
+    /// Tells of the new status of an object in the cluster's API, unless it is only on its way.
+    pub fn of_custom(owner: &Owner, uid: &str, status: &CustomStatus) -> Option<Self> {
+        let reason = match status.phase() {
+            Phase::Reconciling => return None,
+            Phase::Ready => EventReason::Ready,
+            Phase::Stalled if status.reason == Reason::Held => EventReason::Held,
+            Phase::Stalled => EventReason::Stalled,
+        };
+        let name = owner.name().to_string();
+        Some(
+            Self {
+                kind: owner.object_kind(),
+                name,
+                uid: uid.into(),
+                reason,
+                message: status.message.clone(),
+            }
+            .shortened(),
+        )
     }
 
     /// Names the writer whose change was put right.

@@ -11,6 +11,9 @@ const POLICY: &str = "nodeherd-annotations";
 const WEBHOOK: &str = "nodeherd-registration";
 const WEBHOOKS: &str = "mutatingwebhookconfigurations";
 
+const OBJECTS_WEBHOOK: &str = "nodeherd-objects";
+const OBJECTS_WEBHOOKS: &str = "validatingwebhookconfigurations";
+
 /// How an API server calls the webhook.
 #[derive(Debug, Clone)]
 pub struct Webhook {
@@ -22,6 +25,8 @@ pub struct Webhook {
     pub fails_closed: bool,
     /// A configuration that someone else owns, such as the chart. Only its CA is then kept.
     pub foreign_configuration: Option<String>,
+    /// The same for the webhook that validates objects. That one is empty, and is filled in.
+    pub foreign_objects_configuration: Option<String>,
 }
 
 /// The spec of the policy that stops a kubelet from forging nodeherd's annotations. It covers
@@ -34,7 +39,56 @@ fn path(resource: &str, name: &str) -> String {
     format!("/apis/admissionregistration.k8s.io/v1/{resource}/{}", escaped(name))
 }
 
+/// An API server does not resolve the name of a Service, and has to be told of it as one.
+fn client_config(url: &str, path: &str) -> Value {
+    let as_service = || {
+        let url: http::Uri = url.parse().ok()?;
+        let (name, namespace) = url.host()?.strip_suffix(".svc")?.split_once('.')?;
+        Some(
+            json!({"service": {"name": name, "namespace": namespace, "port": url.port_u16().unwrap_or(443), "path": path}}),
+        )
+    };
+    as_service().unwrap_or_else(|| json!({"url": format!("{url}{path}")}))
+}
+
 impl Cluster {
+    /// Has the API server ask about each change to a `NodeGroup` or `NodeRule`, and go on if there is no answer.
+    pub async fn install_objects_webhook(&self, webhook: &Webhook, cluster_uuid: &str) -> Result<(), Error> {
+        let mut config = client_config(&webhook.url, &format!("/admission/{cluster_uuid}/objects"));
+        config["caBundle"] = BASE64_STANDARD.encode(&webhook.ca_bundle).into();
+        let rule = json!({
+            "apiGroups": ["nodeherd.io"],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE", "UPDATE", "DELETE"],
+            "resources": ["nodegroups", "noderules"],
+        });
+        let hooks = json!([{
+            "name": "objects.nodeherd.io",
+            "clientConfig": config,
+            "rules": [rule],
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "timeoutSeconds": 10,
+            "admissionReviewVersions": ["v1"],
+        }]);
+        let name = webhook.foreign_objects_configuration.as_deref().unwrap_or(OBJECTS_WEBHOOK);
+        let found = optional(self.get::<Value>(&path(OBJECTS_WEBHOOKS, name)).await)?;
+        if found.is_some_and(|found| found["webhooks"][0]["clientConfig"] == config) {
+            Ok(())
+        } else if webhook.foreign_objects_configuration.is_some() {
+            let body = json!({"webhooks": hooks});
+            self.write::<Value>(Method::PATCH, &path(OBJECTS_WEBHOOKS, name), MERGE_PATCH, &body)
+                .await
+                .map(drop)
+        } else {
+            self.put_admission(
+                OBJECTS_WEBHOOKS,
+                name,
+                json!({"kind": "ValidatingWebhookConfiguration", "webhooks": hooks}),
+            )
+            .await
+        }
+    }
     /// Installs [`annotation_policy`] with its binding.
     pub async fn install_annotation_policy(&self) -> Result<(), Error> {
         let policy = json!({"kind": "ValidatingAdmissionPolicy", "spec": annotation_policy()});
@@ -68,6 +122,8 @@ impl Cluster {
 
     /// Deletes the configuration that [`Self::install_webhook`] made, if there is one.
     pub async fn remove_webhook(&self) -> Result<(), Error> {
+        // That one fails open, and most users have no right to it.
+        self.remove_admission(OBJECTS_WEBHOOKS, OBJECTS_WEBHOOK).await.ok();
         self.remove_admission(WEBHOOKS, WEBHOOK).await
     }
 

@@ -37,7 +37,11 @@ pub enum Error {
 const EXPIRED: &str = "; the credentials in the kubeconfig are wrong or have expired";
 
 fn rights_needed(verb: &str, resource: &str) -> &'static str {
-    if verb == "delete" || matches!(resource, "secrets" | "pods" | "pods/eviction") {
+    if ["nodegroups", "noderules", "customresourcedefinitions"].iter().any(|ours| resource.starts_with(ours))
+    {
+        "serve --crds needs list and watch on nodegroups and noderules, patch on their status, and get on their \
+         CRDs; approve needs list and patch on them"
+    } else if verb == "delete" || matches!(resource, "secrets" | "pods" | "pods/eviction") {
         "A drain needs list on pods and create on pods/eviction. Groups that make machines also need watch and \
          delete on nodes, and for kubeadm get, create and delete on secrets in kube-system"
     } else {

@@ -12,10 +12,12 @@ impl Cluster {
     /// Writes an Event, which `kubectl describe` shows with its object.
     pub async fn tell(&self, event: &Event) -> Result<(), Error> {
         let now = format!("{:.0}", Timestamp::now());
+        let api_version =
+            if matches!(event.kind, "NodeGroup" | "NodeRule") { "nodeherd.io/v1" } else { "v1" };
         let body = json!({
             // An Event about an object that has no namespace must be in `default`.
             "metadata": {"generateName": "nodeherd-", "namespace": "default"},
-            "involvedObject": {"apiVersion": "v1", "kind": event.kind, "name": event.name, "uid": event.uid},
+            "involvedObject": {"apiVersion": api_version, "kind": event.kind, "name": event.name, "uid": event.uid},
             "type": if event.reason.is_warning() { "Warning" } else { "Normal" },
             "reason": event.reason,
             "message": event.message,

@@ -7,6 +7,7 @@ mod admission;
 mod capi;
 
 pub mod checks;
+mod custom;
 mod error;
 mod events;
 pub mod kubeconfig;
@@ -33,6 +34,7 @@ use self::transport::Transport;
 use crate::root_cause;
 
 pub use self::admission::{Webhook, annotation_policy};
+pub use self::custom::CustomEvent;
 pub use self::error::Error;
 pub use self::lease::StoredLease;
 pub use self::nodes::Listing;

@@ -118,13 +118,22 @@ impl Kube {
     }
 
     fn node_requests(&self, verbs: &[&str]) -> Result<u64> {
+        self.count_requests(|labels| {
+            labels.contains(r#",resource="nodes""#) && verbs.iter().any(|verb| labels.contains(verb))
+        })
+    }
+
+    /// How many requests it has handled whose metric has all these labels, such as `verb="PATCH"`.
+    pub fn requests(&self, wanted: &[&str]) -> Result<u64> {
+        self.count_requests(|labels| wanted.iter().all(|label| labels.contains(label)))
+    }
+
+    fn count_requests(&self, counts: impl Fn(&str) -> bool) -> Result<u64> {
         let metrics = self.get("/metrics")?;
         let lines = metrics.as_str().context("the metrics are not text")?.lines();
         lines
             .filter_map(|line| line.strip_prefix("apiserver_request_total{")?.split_once("} "))
-            .filter(|(labels, _)| {
-                labels.contains(r#",resource="nodes""#) && verbs.iter().any(|v| labels.contains(v))
-            })
+            .filter(|(labels, _)| counts(labels))
             .map(|(_, count)| count.parse::<u64>().with_context(|| format!("cannot read the count {count}")))
             .sum()
     }

@@ -75,15 +75,28 @@ pub fn postgres() -> Result<PathBuf> {
     }
 }
 
-/// A command that runs PgBouncer: the one on `PATH`, or else Debian's.
-///
-/// Debian's is unpacked and not installed, since installing it would start and enable a system service.
+/// A command that runs PgBouncer.
 pub fn pgbouncer() -> Result<Command> {
-    if let Some(path) = on_path("pgbouncer") {
+    on_path_or_unpacked("pgbouncer", "usr/sbin", "pgbouncer")
+}
+
+/// A command that runs Prometheus's `promtool`.
+pub fn promtool() -> Result<Command> {
+    on_path_or_unpacked("promtool", "usr/bin", "prometheus")
+}
+
+/// A command that runs Lua 5.1, which is the dialect of Argo CD's health checks.
+pub fn lua() -> Result<Command> {
+    on_path_or_unpacked("lua5.1", "usr/bin", "lua5.1")
+}
+
+/// Debian's package is unpacked and not installed, since installing it may start and enable a system service.
+fn on_path_or_unpacked(name: &str, dir: &str, package: &str) -> Result<Command> {
+    if let Some(path) = on_path(name) {
         return Ok(Command::new(path));
     }
-    let root = debian::unpack("pgbouncer", &["pgbouncer"]).context("cannot get PgBouncer")?;
-    let mut command = Command::new(root.join("usr/sbin/pgbouncer"));
+    let root = debian::unpack(name, &[package]).with_context(|| format!("cannot get {name}"))?;
+    let mut command = Command::new(root.join(dir).join(name));
     command.env("LD_LIBRARY_PATH", root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH)));
     Ok(command)
 }

@@ -9,7 +9,7 @@ use nodeherd_core::model::text::quoted;
 use crate::tree::{Shape, Tree};
 
 /// The codes that an object approves. A slip here holds a change and no more, so it is only a warning.
-pub(super) fn read(object: &Tree, problems: &mut Vec<Problem>) -> Approvals {
+pub(crate) fn read(object: &Tree, problems: &mut Vec<Problem>) -> Approvals {
     let annotations = object.get("metadata").and_then(|metadata| metadata.get("annotations"));
     let Some(Tree { shape: Shape::Map(entries), .. }) = annotations else { return Approvals::new() };
     let mut approvals = Approvals::new();

@@ -1,6 +1,6 @@
 //! Files of objects: `Cluster`, `NodeGroup`, `NodeRule`, `HostGroup` and `Project`, in YAML or JSON.
 
-mod approvals;
+pub(crate) mod approvals;
 pub mod encode;
 mod object;
 mod yaml;

@@ -17,6 +17,7 @@ use crate::tree::{MAX_VALUES_IN_OBJECT, Tree, check_size};
 /// A whole set of objects, to be previewed or put in force.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of the command")]
 pub struct ApplyRequest {
     /// The objects, in the shape that files have.
     #[schema(value_type = Vec<Object>)]
@@ -32,6 +33,9 @@ pub struct ApplyRequest {
     pub credentials: Strings,
     /// In the clusters named, delete the groups and rules that `objects` lacks, and shed their keys.
     pub prune: bool,
+    /// For a plan: where `serve --crds` follows a cluster's objects, compare with those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub against_objects: bool,
     /// Write to a cluster although its Lease names another installation. Admin only.
     pub take_over: bool,
     /// Apply although two sources give a key different values on some Nodes, which keep what they have.

@@ -34,6 +34,7 @@ impl From<&StoredHold> for HeldBody {
             }
             HoldReason::Unjudged => (HeldReason::Unjudged, None, None),
             HoldReason::Invalid => (HeldReason::Invalid, None, None),
+            HoldReason::Dropped => (HeldReason::Dropped, None, None),
             HoldReason::Waits => (HeldReason::Waits, None, None),
             HoldReason::FilesRefused => (HeldReason::FilesRefused, None, None),
         };
@@ -80,6 +81,9 @@ pub struct AttentionBody {
     pub cluster: Option<String>,
     /// `group/NAME` or `rule/NAME`, unless it is about the whole cluster.
     pub object: Option<String>,
+    /// Whether that is an object in the cluster's API.
+    #[serde(default)]
+    pub is_custom_resource: bool,
     /// Why it is listed.
     pub reason: AttentionReason,
     /// What is missing or wrong.
@@ -94,6 +98,8 @@ impl StatusBody {
         let name = state.cluster.name.to_string();
         self.attention.extend(needs_attention(state).into_iter().map(|item| AttentionBody {
             cluster: Some(name.clone()),
+            is_custom_resource:
+                item.object.as_ref().is_some_and(|owner| state.cluster.managed.custom.contains_key(owner)),
             object: item.object.map(|owner| owner.to_string()),
             reason: item.reason.into(),
             message: item.message,
@@ -123,6 +129,7 @@ impl StatusBody {
         self.attention.push(AttentionBody {
             cluster: None,
             object: None,
+            is_custom_resource: false,
             reason,
             message,
             remedy: remedy.into(),

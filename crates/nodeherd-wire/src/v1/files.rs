@@ -147,6 +147,9 @@ pub struct FilesBody {
     pub clusters: Vec<String>,
     /// Groups and rules that they no longer have, and that are still in force.
     pub dropped: Vec<Dropped>,
+    /// Whether the server also follows the objects in a cluster's API. Those say for themselves how they stand.
+    #[serde(default)]
+    pub crds: bool,
 }
 
 /// A group or rule that has outlived its file.
@@ -160,7 +163,11 @@ pub struct Dropped {
 
 impl FilesBody {
     /// Shows a reading.
-    pub fn new(SyncStatus { digest, file_digests, verdict }: SyncStatus, dropped: &[(Name, Owner)]) -> Self {
+    pub fn new(
+        SyncStatus { digest, file_digests, verdict }: SyncStatus,
+        dropped: &[(Name, Owner)],
+        crds: bool,
+    ) -> Self {
         let clusters =
             if let FilesVerdict::InForce(clusters) = &verdict { texts(clusters) } else { Vec::new() };
         let (state, reason) = match verdict {
@@ -173,6 +180,6 @@ impl FilesBody {
         let dropped = dropped
             .iter()
             .map(|(cluster, owner)| Dropped { cluster: cluster.to_string(), owner: owner.to_string() });
-        Self { digest, file_digests, state, reason, clusters, dropped: dropped.collect() }
+        Self { digest, file_digests, state, reason, clusters, dropped: dropped.collect(), crds }
     }
 }

@@ -2,6 +2,7 @@
 
 use nodeherd_core::edit::EditOutcome;
 use nodeherd_core::hosts::FleetChange;
+use nodeherd_core::input::ObjectStanding;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::plan::{Change, SourceSummary, Summary};
 use nodeherd_core::preview::{ClusterPreview, Preview};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::words::{KeyAction, KeyKind, ObjectAction, Severity, SourceKind};
-use super::{HoldBody, ImpactBody, MachinePlan, ProblemBody};
+use super::{HoldBody, ImpactBody, MachinePlan, NOT_JUDGED, ObjectState, ProblemBody};
 
 /// What a set of objects would do, or has set in motion.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -100,6 +101,31 @@ pub struct ClusterPlan {
     /// What it does to pods. Null if no Node changes in a way that a pod can tell.
     #[serde(default)]
     pub impact: Option<ImpactBody>,
+    /// How the request's groups and rules stand as objects in the cluster's API. Null unless it was compared with those.
+    #[serde(default)]
+    pub objects: Option<Vec<ObjectPlan>>,
+}
+
+/// A group or rule of a request, as an object in the cluster's API.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ObjectPlan {
+    /// `group/NAME` or `rule/NAME`.
+    pub object: String,
+    /// How it stands. Null unless the object has the request's spec.
+    pub state: Option<ObjectState>,
+    /// The same, for people.
+    pub message: String,
+}
+
+impl ObjectPlan {
+    fn new((owner, standing): (Owner, ObjectStanding)) -> Self {
+        let (state, message) = match standing {
+            ObjectStanding::NotApplied => (None, "it has not been applied to the cluster".into()),
+            ObjectStanding::NotJudged => (Some(ObjectState::Reconciling), NOT_JUDGED.into()),
+            ObjectStanding::Judged(reason, message) => (Some(reason.into()), message),
+        };
+        Self { object: owner.to_string(), state, message }
+    }
 }
 
 /// The plan for one group or rule.
@@ -174,6 +200,7 @@ impl From<ClusterPreview> for ClusterPlan {
             machines,
             managed_elsewhere,
             generation,
+            objects,
             ..
         } = preview;
         let (mut summary, error) =
@@ -205,6 +232,7 @@ impl From<ClusterPreview> for ClusterPlan {
             machines: machines.into_iter().map(Into::into).collect(),
             holds: harms.into_iter().map(Into::into).collect(),
             impact: impact.map(Into::into),
+            objects: objects.map(|objects| objects.into_iter().map(ObjectPlan::new).collect()),
         }
     }
 }

@@ -171,7 +171,9 @@ words! {
         Invalid,
         /// It trades Nodes or keys with a change that is held.
         Waits,
-        /// The files cannot be read as objects.
+        /// It is no longer declared, and Nodes still carry it.
+Dropped,
+/// The files cannot be read as objects.
         FilesRefused,
     }
 

@@ -40,7 +40,7 @@ pub struct PlanArgs {
     #[command(flatten)]
     files: Files,
 
-    /// Exit with 3 if any node, machine, host group or project would change
+    /// Exit with 3 if any node, machine, host group, project or object in the cluster's API would change
     #[arg(long)]
     check: bool,
 }
@@ -84,15 +84,19 @@ impl Files {
     /// send one, so a remote server is then left to use its own.
     pub async fn plan(&self, client: &Client, manifests: &Manifests) -> Result<Plan> {
         let can_do_without = client.is_remote && !self.scope.names_kubeconfig();
+        // A server of an earlier release refuses a field that it does not know.
+        let against_objects = client.judges_changes().await?;
+        let preview =
+            async |request| preview(client, manifests, &ApplyRequest { against_objects, ..request }).await;
         match manifests.request(&self.scope, client.is_remote) {
-            Ok(request) => match preview(client, manifests, &request).await {
+            Ok(request) => match preview(request).await {
                 Err(error) if can_do_without && Refusal::has(&error, StatusCode::FORBIDDEN) => {}
                 outcome => return outcome,
             },
             Err(_) if can_do_without => drop(manifests.validate()?),
             Err(error) => return Err(error),
         }
-        preview(client, manifests, &manifests.request_without_credentials(&self.scope)).await
+        preview(manifests.request_without_credentials(&self.scope)).await
     }
 }
 
@@ -125,6 +129,7 @@ impl PlanArgs {
         let is_pending = plan.clusters.iter().any(|cluster| {
             !cluster.nodes_to_write.is_empty()
                 || !cluster.nodes_stuck.is_empty()
+                || cluster.objects.iter().flatten().any(|object| object.state.is_none())
                 || cluster.machines.iter().any(|machines| machines.action != MachineAction::Keep)
         }) || plan.fleet.iter().any(|object| object.action != ObjectAction::None);
         Ok(if self.check && is_pending { CHANGES_PENDING.into() } else { ExitCode::SUCCESS })

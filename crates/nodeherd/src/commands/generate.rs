@@ -1,12 +1,14 @@
-//! `generate`: what is made from the definition of the command line.
+//! `generate`: what is made from the definitions of the command line and of files.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Arg, Command, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+use serde_json::json;
 
-use crate::{Cli, output};
+use crate::Cli;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +23,8 @@ enum What {
         /// The shell
         shell: Shell,
     },
+    /// Print the CustomResourceDefinitions of NodeGroup and NodeRule, for `kubectl apply --server-side -f -`
+    Crds,
     /// Write a man page for each command
     Man {
         /// Where to put them; it is made if it is missing
@@ -38,7 +42,7 @@ enum What {
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, format: Format) -> Result<()> {
         match self.what {
             What::Completions { shell } => {
                 let mut script = Vec::new();
@@ -48,6 +52,13 @@ impl Args {
             What::Man { dir } => std::fs::create_dir_all(&dir)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
                 .with_context(|| format!("cannot write to {}", dir.display())),
+            What::Crds => {
+                let definitions = nodeherd_wire::crd::definitions();
+                format.print_file(
+                    &json!({"apiVersion": "v1", "kind": "List", "items": definitions}),
+                    &definitions,
+                )
+            }
             What::Reference => output::print(&reference()),
             What::Check { words } => match Cli::try_parse_from(words) {
                 Err(error) if error.use_stderr() => error.exit(),

@@ -2,6 +2,7 @@
 
 mod agent;
 mod apply;
+mod approve;
 mod backup;
 mod cluster;
 mod console;
@@ -49,6 +50,8 @@ pub enum Command {
     Apply(apply::ApplyArgs),
     /// Wait until some files are in force and the nodes carry them, and change nothing
     Wait(wait::Args),
+    /// Show what a held NodeGroup or NodeRule in a cluster's API would do, and approve it
+    Approve(approve::Args),
     /// Check some files, with no cluster
     Validate(validate::Args),
     /// Print the JSON Schema of files, for editors
@@ -72,7 +75,7 @@ pub enum Command {
     Restore(restore::Args),
     /// Show and rotate the key that encrypts stored credentials
     Key(key::Args),
-    /// Print shell completions, man pages or the command reference
+    /// Print the CRDs, shell completions, man pages or the command reference
     Generate(generate::Args),
 }
 
@@ -146,12 +149,14 @@ impl Command {
             Self::Backup(args) => args.run(options).await,
             Self::Restore(args) => args.run(options).await,
             Self::Key(args) => args.run(options).await,
-            Self::Generate(args) => args.run(),
+            Self::Approve(args) => args.run(options).await,
+            Self::Generate(args) => args.run(options.output),
             Self::Request(request) => {
-                with_client(options, request.access(), async |client| {
-                    Box::pin(request.run(client, options.output)).await
-                })
-                .await
+                let client = match options.plugin.as_ref().filter(|_| options.server.is_none()) {
+                    Some(kubeconfig) => Client::mirror(&kubeconfig.require(false)?).await?,
+                    None => Client::connect(options, request.access()).await?,
+                };
+                work_with(client, async |client| Box::pin(request.run(client, options.output)).await).await
             }
         }?;
         Ok(ExitCode::SUCCESS)
@@ -210,7 +215,10 @@ async fn with_client<T>(
     access: Access,
     work: impl AsyncFnOnce(&Client) -> Result<T>,
 ) -> Result<T> {
-    let client = Client::connect(options, access).await?;
+    work_with(Client::connect(options, access).await?, work).await
+}
+
+async fn work_with<T>(client: Client, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
     let stopped = stop_signal()?;
     let outcome = tokio::select! {
         outcome = work(&client) => outcome,

@@ -10,7 +10,8 @@ use http::StatusCode;
 use indicatif::MultiProgress;
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_wire::v1::{
-    AttentionReason, ClusterPlan, Dropped, FilesBody, FilesState, MachineAction, ObjectAction, Plan, Severity,
+    AttentionReason, ClusterPlan, Dropped, FilesBody, FilesState, MachineAction, ObjectAction, ObjectPlan,
+    ObjectState, Plan, Severity,
 };
 
 use super::apply::Files;
@@ -60,6 +61,14 @@ impl Args {
     /// What is still to come, if anything. An error is something that waiting will not mend.
     async fn look(&self, client: &Client, manifests: &Manifests) -> Result<Option<String>> {
         match client.get::<FilesBody>("/v1/files").await {
+            Ok(files) if files.crds && !self.are_served(manifests, &files) => {
+                let plan = self.files.plan(client, manifests).await?;
+                if is_of_objects(&plan) {
+                    by_plan(&plan, false)
+                } else {
+                    self.by_server(client, manifests, files).await
+                }
+            }
             Ok(files) => self.by_server(client, manifests, files).await,
             Err(error)
                 if [StatusCode::NOT_FOUND, StatusCode::FORBIDDEN]
@@ -69,7 +78,7 @@ impl Args {
                 let plan = self.files.plan(client, manifests).await?;
                 let missing = by_plan(&plan, client.is_in_process())?;
                 // A plan counts a machine that is still booting as there.
-                if missing.is_none() && !client.is_in_process() {
+                if missing.is_none() && !client.is_in_process() && !is_of_objects(&plan) {
                     self.converge(
                         client,
                         &plan.clusters.into_iter().map(|cluster| cluster.name).collect::<Vec<_>>(),
@@ -86,17 +95,23 @@ impl Args {
         }
     }
 
+    /// Whether these are the server's files, or some of them.
+    fn are_served(&self, manifests: &Manifests, files: &FilesBody) -> bool {
+        // A directory must match whole, or the deletion of a file in it would not be waited for.
+        let is_part = !self.files.paths.iter().any(|path| path.is_dir())
+            && manifests.file_digests().iter().all(|digest| files.file_digests.contains(digest));
+        is_part || [manifests.digest(), manifests.text_digest()].contains(&files.digest)
+    }
+
     async fn by_server(
         &self,
         client: &Client,
         manifests: &Manifests,
         files: FilesBody,
     ) -> Result<Option<String>> {
-        // A directory must match whole, or the deletion of a file in it would not be waited for.
-        let is_part = !self.files.paths.iter().any(|path| path.is_dir())
-            && manifests.file_digests().iter().all(|digest| files.file_digests.contains(digest));
+        let are_served = self.are_served(manifests, &files);
         let reason = files.reason.unwrap_or_default();
-        if ![manifests.digest(), manifests.text_digest()].contains(&files.digest) && !is_part {
+        if !are_served {
             let own =
                 if reason.is_empty() { reason } else { format!(", and those are not in force: {reason}") };
             return Ok(Some(format!("the server's files are not these{own}")));
@@ -134,7 +149,8 @@ impl Args {
         loop {
             let progress = TimeoutArgs::of(self.timeout).settle(client, &goal, &MultiProgress::new()).await?;
             let verdict = verdict(client, &goal, progress)?;
-            let attention = status::look(client, Some(cluster)).await?.attention;
+            let mut attention = status::look(client, Some(cluster)).await?.attention;
+            attention.retain(|item| !item.is_custom_resource);
             let Some(worst) = attention.iter().min_by_key(|item| item.reason == AttentionReason::InProgress)
             else {
                 output::note(verdict);
@@ -148,6 +164,31 @@ impl Args {
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+}
+
+fn is_of_objects(plan: &Plan) -> bool {
+    plan.clusters.iter().any(|cluster| cluster.objects.is_some())
+}
+
+/// What the objects in a cluster's API still lack.
+fn missing_among(objects: &[ObjectPlan]) -> Result<Option<String>> {
+    let told = |wanted: fn(Option<ObjectState>) -> bool| {
+        let picked = objects.iter().filter(|object| wanted(object.state)).take(6);
+        picked
+            .map(|object| {
+                let is_named = object.message.starts_with(&object.object);
+                if is_named {
+                    object.message.clone()
+                } else {
+                    format!("{}: {}", object.object, object.message)
+                }
+            })
+            .reduce(|all, next| format!("{all}\n  {next}"))
+    };
+    match told(|state| matches!(state, Some(ObjectState::Held | ObjectState::Stalled))) {
+        Some(stopped) => bail!("{stopped}"),
+        None => Ok(told(|state| state != Some(ObjectState::Ready))),
     }
 }
 
@@ -171,6 +212,10 @@ fn missing_in(cluster: &ClusterPlan, nodes_only: bool) -> Result<Option<String>>
     if cluster.error.is_some() {
         return Ok(cluster.error.clone());
     }
+    if let Some(missing) = missing_among(cluster.objects.as_deref().unwrap_or_default())? {
+        return Ok(Some(missing));
+    }
+    let nodes_only = nodes_only && cluster.objects.is_none();
     if let Some(note) =
         cluster.notes.iter().find(|note| matches!(note.severity, Severity::Error | Severity::Failure))
     {

@@ -11,7 +11,14 @@ on_both_databases!(
     a_read_only_token_reads_and_plans_but_never_writes,
 );
 
-const PUBLIC: [&str; 5] = ["GET /", "GET /healthz", "GET /readyz", "GET /v1", "POST /admission/{cluster}"];
+const PUBLIC: [&str; 6] = [
+    "GET /",
+    "GET /healthz",
+    "GET /readyz",
+    "GET /v1",
+    "POST /admission/{cluster}",
+    "POST /admission/{cluster}/objects",
+];
 /// What any tenant may ask for. Every other route must refuse one who owns nothing.
 const FOR_ANY_TENANT: [&str; 4] =
     ["GET /v1/clusters", "GET /v1/export", "GET /v1/openapi.json", "POST /v1/sign-in"];

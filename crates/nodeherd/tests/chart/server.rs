@@ -1,6 +1,5 @@
 //! The server's pod, with only the rights that the chart gives it.
 
-use nodeherd_core::impact::Resource;
 use serde_json::{Value, json};
 
 use crate::common::{TIMEOUT, assert_says, eventually, group};
@@ -59,23 +58,15 @@ fn with_default_values_it_starts_where_every_node_is_gated_and_lifts_the_gate() 
     ] {
         assert_eq!(pod.api().request(method, path, "", None).unwrap().0, 403, "{method} {path}");
     }
-    for resource in Resource::WORKLOADS.into_iter().chain([Resource::Pods, Resource::Budgets]) {
-        let path = match resource.names() {
-            ("", plural, _) => format!("/api/v1/{plural}"),
-            (group, plural, _) => format!("/apis/{group}/v1/{plural}"),
-        };
-        pod.api().get(&path).unwrap();
-    }
-    for (group, resource, subresource) in
-        [("", "pods", "eviction"), ("", "events", ""), ("events.k8s.io", "events", "")]
-    {
-        let asked =
-            json!({"verb": "create", "group": group, "resource": resource, "subresource": subresource});
-        let review = json!({"spec": {"resourceAttributes": asked}});
-        let verdict =
-            pod.api().create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).unwrap();
-        assert_eq!(verdict["status"]["allowed"], true, "{asked}");
-    }
+    let object = json!({"apiVersion": "nodeherd.io/v1", "kind": "NodeRule", "metadata": {"name": "a"}, "spec": {"nodes": ["none"], "nodeLabels": {"a": "b"}}});
+    let rules = "/apis/nodeherd.io/v1/noderules";
+    release.api().create(rules, &object).unwrap();
+    eventually(|| release.api().get(&format!("{rules}/a")).unwrap()["status"]["state"].take(), "Ready");
+    assert!(
+        pod.api()
+            .merge_patch(&format!("{rules}/a"), &json!({}))
+            .is_err_and(|error| error.to_string().contains("403"))
+    );
 }
 
 /// With only the one that is tainted, the server's own Deployment would be stranded, and the change held.

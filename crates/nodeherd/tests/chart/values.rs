@@ -57,6 +57,8 @@ fn by_default_nothing_is_pruned_there_is_no_agent_and_the_webhook_fails_open() {
         "--no-install-policy",
         "--webhook-url=https://nodeherd.nodeherd.svc",
         "--webhook-configuration=nodeherd-node-registration",
+        "--crds",
+        "--validating-webhook-configuration=nodeherd-object-review",
     ];
     assert_eq!(spec["template"]["spec"]["containers"][0]["args"], json!(args));
     assert_eq!(spec["strategy"]["type"], "Recreate");
@@ -78,8 +80,20 @@ fn on_openshift_no_pod_names_a_user_or_a_group() {
 
 #[test]
 fn the_values_of_an_earlier_install_still_do() {
-    let earlier = json!({"database": null, "key": null, "replicas": null, "server": {"tlsSecret": null}});
+    let earlier =
+        json!({"crds": null, "database": null, "key": null, "replicas": null, "server": {"tlsSecret": null}});
     assert_eq!(render("nodeherd", earlier).unwrap(), render("nodeherd", json!({})).unwrap());
+}
+
+#[test]
+fn the_crds_can_be_left_to_someone_else_or_left_out() {
+    let text = |crds| json!(render("nodeherd", json!({"crds": crds})).unwrap()).to_string();
+    let says = |text: String| {
+        ["\"CustomResourceDefinition\"", "--crds", "nodegroups"].map(|part| text.contains(part))
+    };
+    assert_eq!(says(text(json!({}))), [true; 3]);
+    assert_eq!(says(text(json!({"install": false}))), [false, true, true]);
+    assert_eq!(says(text(json!({"enabled": false}))), [false; 3]);
 }
 
 #[test]
@@ -105,6 +119,7 @@ fn values_that_would_do_harm_or_nothing_are_refused() {
         (json!({"webhook": {"failurePolicy": "Fail"}}), "webhook.exemptNodes"),
         (json!({"replicas": 2}), "need a database"),
         (json!({"replicas": 0}), "replicas"),
+        (json!({"server": {"hostNetwork": true}}), "the kubelet has port 10250"),
         (json!({"database": {"url": "postgres://db"}}), "openssl rand"),
         (json!({"key": {"text": KEYS[0]}}), "only with a database"),
         (json!({"database": {"url": "postgres://db", "existingSecret": "x"}}), "not both"),

@@ -125,3 +125,24 @@ fn a_file_is_read_only_once_its_writer_has_closed_it() {
     drop(file);
     eventually(|| world.labels("n2"), "rack=b");
 }
+
+#[test]
+fn a_restart_on_an_empty_store_forgets_neither_a_held_group_nor_a_dropped_one() {
+    let world = World::new();
+    let start = |files: &str| {
+        let pod = world.colleague();
+        pod.user.write(FILE, files);
+        (pod.user.serve(&["-f", FILE, "--installation", "chart"]), pod)
+    };
+    let others = group("default-worker", "nodeLabels: {misc: x}");
+    world.node("n1", "chip=gpu").node("n2", "");
+    let (server, pod) = start(&(gpu() + &others + &rack("a")));
+    pod.runs(0, WAIT);
+    server.stop();
+
+    let (server, pod) = start(&(gpu().replace("NoSchedule", "NoExecute") + &others));
+    eventually(|| held(&server), ["group/gpu hazard", "group/gpu hazard", "rule/rack dropped"]);
+    world.node("n3", "chip=gpu");
+    eventually(|| pod.runs(1, "status").stdout.contains("n3: left alone while group/gpu is held"), true);
+    assert_eq!(world.labels("n3"), "chip=gpu");
+}

@@ -1,8 +1,9 @@
 //! Metrics and logs.
 
+use nodeherd_lab::{output, repo_root, tools};
 use serde_json::{Value, json};
 
-use crate::common::{Server, assert_says, eventually, group};
+use crate::common::{Nodeherd, Server, assert_says, eventually, group};
 use crate::world::{LATEST, World};
 
 fn scrape(server: &Server) -> String {
@@ -79,4 +80,46 @@ fn a_requests_id_is_in_the_json_log_and_in_the_audit_log() {
         assert_eq!((&line["method"], &line["status"]), (&json!("PATCH"), &json!(202)));
     }
     server.stop();
+}
+
+#[test]
+fn each_example_alert_fires_in_prometheus_on_its_fault_and_not_without_it() {
+    let slow = |bound| {
+        format!(
+            r#"nodeherd_http_request_duration_seconds_bucket{{route="/admission/{{cluster}}",le="{bound}"}}"#
+        )
+    };
+    let faults = [
+        ("NodeherdDown", r#"up{job="nodeherd"}"#, "0x60", "1x60"),
+        ("NodeherdServerDown", r#"up{job="nodeherd"}"#, "0x60", "1x60"),
+        ("NodeherdDatabaseDown", "nodeherd_database_up", "0x60", "1x60"),
+        ("NodeherdClusterUnreachable", r#"nodeherd_cluster_up{cluster="lab"}"#, "0x60", "1x60"),
+        (
+            "NodeherdNodesFailing",
+            r#"nodeherd_nodes_out_of_step{cluster="lab",reason="failed"}"#,
+            "2x60",
+            "0x60",
+        ),
+        ("NodeherdChangeHeld", r#"nodeherd_holds{cluster="lab",reason="evict"}"#, "1x60", "0x60"),
+        ("NodeherdEvictionBlocked", r#"nodeherd_evictions_blocked{cluster="lab"}"#, "1x60", "0x60"),
+        ("NodeherdQueueStuck", r#"nodeherd_queue_depth{cluster="lab"}"#, "500x60", "0x60"),
+        ("NodeherdDriverErrors", r#"nodeherd_driver_errors_total{driver="lxd"}"#, "0+10x60", "7x60"),
+        ("NodeherdWebhookSlow", &slow("0.5"), "0x60", "0+60x60"),
+    ];
+    let rules = repo_root().join("deploy/prometheus/alerts.yaml");
+    assert_eq!(std::fs::read_to_string(&rules).unwrap().matches("- alert:").count(), faults.len());
+    let case = |alert: &str, series: &str, values: &str, fires: bool| {
+        let others = [slow("5"), slow("+Inf")].map(|series| json!({"series": series, "values": "0+60x60"}));
+        let input: Vec<_> = [json!({"series": series, "values": values})].into_iter().chain(others).collect();
+        let firing = format!(r#"count(ALERTS{{alertname="{alert}",alertstate="firing"}})"#);
+        let expected = Vec::from_iter(fires.then(|| json!({"labels": "{}", "value": 1})));
+        json!({"interval": "1m", "input_series": input, "promql_expr_test": [{"expr": firing, "eval_time": "45m", "exp_samples": expected}]})
+    };
+    let tests = faults.iter().flat_map(|(alert, series, faulty, sound)| {
+        [case(alert, series, faulty, true), case(alert, series, sound, false)]
+    });
+    let user = Nodeherd::new();
+    let file = user
+        .write("test.yaml", json!({"rule_files": [rules], "tests": tests.collect::<Vec<_>>()}).to_string());
+    output(tools::promtool().unwrap().args(["test", "rules"]).arg(file)).unwrap();
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::{Nodeherd, TIMEOUT, assert_says, eventually, group, object, rule};
+use crate::common::{Nodeherd, TIMEOUT, Terminal, assert_says, eventually, group, object, rule};
 use crate::world::{FILE, LEASE, NONE, TAINT, World, approved, gpu, gpu_with};
 
 fn rack() -> String {
@@ -25,13 +25,48 @@ fn a_command_writes_only_for_what_it_names_and_asks_before_it_undoes_a_colleague
     assert_eq!(world.taints("n1"), [TAINT, "new:NoSchedule"]);
     assert_says(
         &world.runs(1, "nodegroup update lab gpu --priority 1").stderr,
-        &["undoes label theirs", "local/", "--yes"],
+        &["changes label theirs", "local/", "--yes"],
     );
 
     colleague.runs(0, "release lab");
     world.label("n1", "workload", Some("by-hand"));
     world.apply(&rack());
     assert_eq!(world.labels("n1"), "chip=gpu,rack=a,theirs=x,workload=by-hand");
+}
+
+#[test]
+fn an_edit_asks_before_it_brings_back_what_a_colleague_removed_or_replaces_their_group() {
+    let world = World::new();
+    let colleague = world.colleague();
+    world.node("n1", "chip=gpu").apply(&gpu_with("controllerLabels: {old: x}"));
+    colleague.apply(&gpu());
+    let edit = "nodegroup update lab gpu --max-unavailable 2";
+    assert_says(&world.runs(1, edit).stderr, &["changes label old", "--yes"]);
+    assert_says(&world.runs(1, "status").stdout, &["this store may be behind"]);
+
+    let newcomer = world.colleague();
+    newcomer.runs(0, "cluster add lab");
+    let create = "nodegroup create lab gpu --selector chip=gpu --node-labels workload=other";
+    assert_says(&newcomer.runs(1, create).stderr, &["overwrites label workload"]);
+    assert_eq!(world.labels("n1"), "chip=gpu,workload=gpu");
+
+    colleague.runs(0, "release lab");
+    assert_says(&world.runs(1, edit).stderr, &["may undo what someone did"]);
+}
+
+#[test]
+fn a_yes_covers_only_the_plan_that_was_shown() {
+    let world = World::new();
+    let web = |version: &str| group("web", &format!("nodes: [n2], nodeLabels: {{v: {version}}}"));
+    world.node("n1", "chip=gpu").node("n2", "").apply(&(gpu() + &web("old")));
+    world.user.write(FILE, gpu().replace(&format!("'{TAINT}'"), "") + &web("old"));
+    let mut terminal = Terminal::start(&world.user, &["apply", "-f", FILE]);
+    eventually(|| terminal.shown().matches("Go ahead?").count(), 1);
+    world.colleague().apply(&web("new"));
+    terminal.types("y\n");
+    eventually(|| terminal.shown().matches("Go ahead?").count(), 2);
+    assert_says(&terminal.shown(), &["change label v=old"]);
+    assert_eq!((world.labels("n2"), world.taints("n1")), ("v=new".into(), vec![TAINT.into()]));
 }
 
 #[test]
@@ -115,6 +150,9 @@ fn files_for_another_cluster_are_refused_by_its_name_or_its_uid() {
     world.node("n1", "").exits(0, "apply --context lab", &files("prod", ""));
     let refusal = world.colleague().exits(1, "apply --context lab --yes", &files("staging", "")).stderr;
     assert_says(&refusal, &["leads to the cluster prod", "--take-over"]);
+    assert_says(&world.colleague().runs(1, "cluster add staging").stderr, &["leads to the cluster prod"]);
+    let by_flag = world.colleague().exits(1, "apply --context lab --cluster staging", &rack()).stderr;
+    assert_says(&by_flag, &["leads to the cluster prod"]);
     assert_says(
         &world.colleague().exits(1, "apply --context lab --yes", &files("prod", "uid: another")).stderr,
         &["not for it"],

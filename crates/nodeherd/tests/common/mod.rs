@@ -4,6 +4,7 @@
 
 mod handle;
 mod server;
+mod terminal;
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 
 pub use self::handle::{Nodeherd, Output};
 pub use self::server::Server;
+pub use self::terminal::Terminal;
 
 /// Bounds every wait. Only a failing test reaches it, so it is generous.
 pub const TIMEOUT: Duration = Duration::from_mins(2);

@@ -19,7 +19,7 @@ fn a_machine_that_does_not_come_up_fails_the_apply_with_the_cause_and_leaves_not
         ("nodeCount: 1", &["herd.yaml:", "imageId", "machines need it"][..]),
         ("nodeCount: 1, imageId: busybox, target: '@none'", &["target", "host group \"none\" not found"]),
         ("nodeCount: 1, imageId: none", &["image \"none\" is on no host"]),
-        ("nodeCount: 1, imageId: busybox, flavorId: none", &["rofile", "(on host h"]),
+        ("nodeCount: 1, imageId: busybox, flavorId: none", &["profile \"none\" is on no host"]),
         (
             "nodeCount: 1, imageId: busybox, healing: {joinTimeout: 2s}",
             &["did not join within 2s", "/var/log/cloud-init-output.log"],

@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use nodeherd_lab::repo_root;
-use nodeherd_wire::file;
+use nodeherd_core::model::problem::Problem;
+use nodeherd_lab::{ControlPlane, repo_root};
 use nodeherd_wire::manifest::{API_VERSION, SCHEMA};
+use nodeherd_wire::{crd, file};
 use serde_json::{Value, json};
 
-use crate::common::Nodeherd;
+use crate::common::{Nodeherd, eventually};
 use crate::page::{self, Block, assert_sound};
 use crate::shell;
 
@@ -85,6 +86,56 @@ fn every_object_is_valid() {
     assert_sound(blocks().filter(|block| block.language == "yaml").filter_map(|block| {
         Some(validate(&user, &block.text)?.map_err(|fault| format!("{}: {fault}", block.place)))
     }));
+}
+
+#[test]
+fn kubectl_takes_every_group_and_rule_as_it_is_and_the_api_server_keeps_its_meaning() {
+    let (lab, user) = (ControlPlane::start().unwrap(), Nodeherd::new());
+    let crds = user.write("crds.yaml", user.ok(&["generate", "crds"]));
+    lab.kubectl(&["apply", "--server-side", "-f", crds.to_str().unwrap()]).unwrap();
+    eventually(|| lab.kubectl(&["get", "nodegroups,noderules"]).is_ok(), true);
+    let files = ["groups.yaml", "kairos.yaml"]
+        .map(|name| (name.into(), fs::read_to_string(repo_root().join("examples").join(name)).unwrap()));
+    let examples =
+        blocks().filter(|block| block.language == "yaml").map(|block| (block.place, block.text)).chain(files);
+    let mut outcomes = Vec::new();
+    for (place, text) in examples {
+        for document in text.split("\n---\n") {
+            let Ok(written) = serde_saphyr::from_str::<Value>(document) else {
+                continue;
+            };
+            let readings = if written["apiVersion"] == API_VERSION {
+                vec![(document.to_owned(), written)]
+            } else {
+                let fits = |object: &Value| validate(&user, &object.to_string()) == Some(Ok(()));
+                wrapped(&written)
+                    .into_iter()
+                    .filter(fits)
+                    .map(|object| (object.to_string(), object))
+                    .collect()
+            };
+            for (text, written) in readings.into_iter().filter(|(_, object)| crd::owner_of(object).is_some())
+            {
+                let path = user.write("example.yaml", text);
+                let stored =
+                    lab.kubectl(&["apply", "--dry-run=server", "-o=json", "-f", path.to_str().unwrap()]);
+                let meaning = |object: &Value| {
+                    let resource = crd::read(object).unwrap();
+                    (
+                        resource.declared,
+                        resource.problems.into_iter().filter(Problem::is_error).collect::<Vec<_>>(),
+                    )
+                };
+                outcomes.push(match stored {
+                    Ok(stored) if meaning(&stored.parse().unwrap()) == (meaning(&written).0, Vec::new()) => {
+                        Ok(())
+                    }
+                    other => Err(format!("{place}: {other:?}")),
+                });
+            }
+        }
+    }
+    assert_sound(outcomes);
 }
 
 #[test]

@@ -32,6 +32,11 @@ fn the_reference_of_fields_is_current() {
 }
 
 #[test]
+fn the_charts_crds_are_current() {
+    assert_current("deploy/chart/files/crds.yaml", &Nodeherd::new().ok(&["generate", "crds"]));
+}
+
+#[test]
 fn man_pages_and_completions_name_nested_commands_and_nothing_of_the_environment() {
     let user = Nodeherd::new().env("NODEHERD_SERVER", "https://private.example.com");
     user.ok(&["generate", "man", "new/man1"]);

@@ -2,7 +2,7 @@
 //!
 //! | In a page | What is checked |
 //! |---|---|
-//! | A `yaml` block of objects, or of part of one: `metadata`, `spec`, or fields of a spec | `nodeherd validate` takes it |
+//! | A `yaml` block of objects, or of part of one: `metadata`, `spec`, or fields of a spec | `nodeherd validate` takes it, and kubectl each group and rule |
 //! | `nodeherd ...` in an indented, `sh` or `console` block | It parses, so placeholders must be valid values. Put a synopsis in a `text` block |
 //! | `cargo xtask ...` anywhere | The task and its suites exist |
 //! | A relative link | The file and the heading exist |
@@ -11,7 +11,7 @@
 //!
 //! The README's first objects and the commands after them are run too. [`walks`] lists the Nodes.
 //!
-//! `docs/cli.md` and `docs/fields.md` are generated: run these tests with `UPDATE_DOCS=1`.
+//! `docs/cli.md`, `docs/fields.md` and the chart's CRDs are generated: run these tests with `UPDATE_DOCS=1`.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -65,14 +65,21 @@ fn a_config_maps_swap_of_links_is_followed_and_with_prune_what_it_drops_goes() {
 fn a_bad_or_empty_file_leaves_the_last_good_state_in_force_even_with_prune() {
     let (server, user, lab) = start(&["--prune"], |user| project(user, "..1", &(web("v1") + &rack())));
     let faults = [
-        ("n2", web("v2") + &rule("rack", "nodes: ['n*'], nodeTaints: ['a:Never']"), "objects/all.yaml:10"),
-        ("n3", String::new(), "holds no objects"),
+        ("n2", web("v2") + &rack() + "---\nkind: [", "objects/all.yaml:12", "v1"),
+        ("n3", String::new(), "holds no objects", "v1"),
+        // An invalid object stops only itself.
+        (
+            "n4",
+            web("v2") + &rule("rack", "nodes: ['n*'], nodeTaints: ['a:Never']"),
+            "objects/all.yaml:10",
+            "v2",
+        ),
     ];
-    for (node, text, message) in faults {
+    for (node, text, message, version) in faults {
         project(&user, &format!("..{node}"), &text);
         server.process.wait_until(message, TIMEOUT, || server.process.log().contains(message)).unwrap();
         lab.api().add_node(node, &[]).unwrap();
-        eventually(|| carried(&lab, node), ["v1", "r1"]);
+        eventually(|| carried(&lab, node), [version, "r1"]);
     }
     project(&user, "..4", &web("v3"));
     eventually(|| carried(&lab, "n1"), ["v3", ""]);

@@ -15,7 +15,7 @@ use nodeherd_store::{Location, Store};
 use serde_json::{Value, json};
 
 use self::common::{Nodeherd, assert_says};
-use crate::common::permit;
+use crate::common::{eventually, permit};
 
 /// The cluster that the fixtures were recorded on.
 const OLD_UID: &str = "54006c42-8494-4dbe-8730-e5e4f24baf4e";
@@ -152,6 +152,8 @@ fn a_released_database_opens_whole_and_its_files_write_no_node() {
     let server = user.serve(&[]);
     let token = fs::read_to_string(fixture("released/token")).unwrap();
     assert_eq!(server.request_with(&[("X-Auth-Token", token.trim())], "GET", "/v1/clusters", None).0, 200);
+    // Nothing is green until the server has seen it.
+    eventually(|| server.get("/v1/clusters/prod")["health_status"].take(), "HEALTHY");
     let headers = [("X-Auth-Token", &*server.token), ("OpenStack-API-Version", "container-infra latest")];
     let losses: Vec<_> = cluster
         .answers("routes.json")

@@ -275,4 +275,7 @@ pub struct Managed {
     /// The digest of the files that were wholly in force before these. Going back to them is a revert.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_digest: Option<String>,
+    /// Those of `owners` and `dropped` that came from objects in the cluster's API, each with the UID of its CRD.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub custom: BTreeMap<Owner, String>,
 }

@@ -1,7 +1,9 @@
 //! `serve`.
 
 mod console;
+mod crds;
 mod files;
+mod follow;
 mod logging;
 mod sockets;
 mod webhook;
@@ -19,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::console::Console;
 use self::files::Files;
+use self::follow::Follower;
 use self::logging::Logging;
 use self::sockets::{Bound, Sockets};
 use self::webhook::Admission;
@@ -92,14 +95,15 @@ impl Args {
         let stop = CancellationToken::new();
         let serve = async {
             // Before any request is answered, so that the webhook never speaks for an empty store.
-            let started = stop.run_until_cancelled(self.files.start(control.clone(), self.take_over)).await;
+            let started =
+                stop.run_until_cancelled(Follower::start(self.files, control.clone(), self.take_over)).await;
             let Some(watcher) = started.transpose()? else { return Ok(()) };
             let listening = listeners
                 .into_iter()
                 .map(|listener| tokio::spawn(listen(listener, api.clone(), stop.clone())));
             let listening: Vec<_> = listening.collect();
             tracing::info!("ready; the admin token is in {}", directory.file(ADMIN_TOKEN).display());
-            stop.run_until_cancelled(OptionFuture::from(watcher.map(files::FileWatcher::run))).await;
+            stop.run_until_cancelled(OptionFuture::from(watcher.map(Follower::run))).await;
             join_all(listening).await;
             Ok(())
         };

@@ -35,6 +35,9 @@ pub struct Admission {
     #[arg(long, requires = "webhook_url", conflicts_with = "webhook_failure_policy", value_name = "NAME")]
     webhook_configuration: Option<String>,
 
+    /// With --crds: fill in this empty ValidatingWebhookConfiguration, which something else owns, and make none
+    #[arg(long, requires_all = ["webhook_url", "crds"], value_name = "NAME")]
+    validating_webhook_configuration: Option<String>,
     /// Install no admission policy in clusters, since something else, such as the chart, owns it
     #[arg(long)]
     pub no_install_policy: bool,
@@ -55,6 +58,7 @@ impl Admission {
             ca_bundle: certificate?,
             fails_closed: self.webhook_failure_policy == FailurePolicy::Fail,
             foreign_configuration: self.webhook_configuration.clone(),
+            foreign_objects_configuration: self.validating_webhook_configuration.clone(),
         })
     }
 }

@@ -164,7 +164,8 @@ pub const HARMLESS: [&str; 19] = [
 ];
 
 /// Commands that need more than an API server, each with the file that tests its dry run or its question.
-pub const ELSEWHERE: [(&str, &str); 8] = [
+pub const ELSEWHERE: [(&str, &str); 9] = [
+    ("approve", include_str!("../../crds/holding.rs")),
     ("nodegroup replace", include_str!("../../joining/asking.rs")),
     ("host edit", include_str!("../../joining/asking.rs")),
     ("host remove", include_str!("../../joining/asking.rs")),

@@ -1,0 +1,85 @@
+//! Deleting an object is a change. Deleting its CRD is none.
+
+use crate::common::{assert_says, eventually, group, rule};
+use crate::site::{Site, TAINT, gpu};
+
+fn both() -> String {
+    gpu("1a", TAINT) + &rule("web", "nodes: [w1], nodeLabels: {v: web}")
+}
+
+#[test]
+fn a_harmless_deletion_goes_ahead_even_if_no_server_saw_it() {
+    let site = Site::new();
+    let pod = site.serve();
+    site.declare(&both());
+    site.runs(0, "delete noderule web");
+    eventually(|| site.carried("w1"), "");
+    site.declare(&both());
+    site.settle();
+    pod.server.stop();
+    site.runs(0, "delete noderule web");
+    let _pod = site.serve();
+    eventually(|| site.carried("w1"), "");
+    assert_eq!(site.carried("g1"), format!("1a {TAINT}"));
+}
+
+#[test]
+fn a_harmful_deletion_is_held_through_a_restart_until_it_is_approved() {
+    let site = Site::new();
+    let pod = site.serve();
+    // It has always been there, so that its deletion is no revert.
+    site.declare(&both());
+    site.declare(&group("spare", "nodes: [none]"));
+    site.runs(0, "delete nodegroup gpu");
+    let is_held = |pod: &crate::site::Pod| {
+        pod.user.run(&["status"]).stdout.contains("the deletion of group/gpu takes taint")
+    };
+    eventually(|| is_held(&pod), true);
+    site.settle();
+    pod.server.stop();
+    let pod = site.serve();
+    eventually(|| is_held(&pod), true);
+    site.settle();
+    assert_eq!(site.carried("g1"), format!("1a {TAINT}"));
+
+    assert_says(&site.user().ok(&["approve", "lab", "gpu", "--yes"]), &["remove taint dedicated"]);
+    eventually(|| site.carried("g1"), "");
+    assert_eq!(site.carried("w1"), "web");
+}
+
+#[test]
+fn an_object_can_approve_its_own_deletion() {
+    let site = Site::new();
+    let _pod = site.serve_with_webhook();
+    site.declare(&gpu("0a", TAINT));
+    site.declare(&gpu("1a", TAINT));
+    let warned = site.runs(0, "delete --dry-run=server nodegroup gpu").stderr;
+    let annotation = warned.split_whitespace().find(|word| word.starts_with("nodeherd.io/approve=untaint-"));
+    site.runs(0, &format!("annotate nodegroup gpu {}", annotation.expect(&warned)));
+    site.runs(0, "delete nodegroup gpu");
+    eventually(|| site.carried("g1"), "");
+}
+
+#[test]
+fn deleting_the_crds_changes_no_node_and_hangs_nothing() {
+    let site = Site::new();
+    let pod = site.serve_with_webhook();
+    site.declare(&both());
+    site.settle();
+    let writes = site.node_writes();
+    site.runs(0, "delete --timeout=100s -f crds.yaml");
+    eventually(|| pod.user.run(&["status"]).stdout.contains("the CRDs are not installed"), true);
+
+    // Nor do new CRDs with no objects, on this store or on an empty one.
+    site.install_crds();
+    eventually(|| pod.user.run(&["status"]).stdout.contains("the CRDs are not installed"), false);
+    assert_says(&pod.user.exits(1, &["status"]).stdout, &["rule/web", "its CRD was deleted"]);
+    site.settle();
+    pod.server.stop();
+    let pod = site.serve();
+    eventually(|| pod.user.run(&["status"]).stdout.contains("rule/web is no longer declared"), true);
+    site.settle();
+    site.declare(&both());
+    eventually(|| pod.user.run(&["status"]).code, Some(0));
+    assert_eq!(site.node_writes(), writes);
+}
