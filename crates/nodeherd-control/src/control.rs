@@ -95,21 +95,23 @@ impl Control {
         let objects = custom::list(&client, read).await.map_err(unavailable)?;
         let store = Store::open(&Location::Memory).await?;
         // It speaks for the server, which is then no stranger to it.
-        if let Some(installation) = client.lease().await.ok().and_then(|read| read.lease.installation) {
+        let read = client.lease().await.unwrap_or_default();
+        if let Some(installation) = read.lease.installation {
             store.setting_or(INSTALLATION, installation.name).await?;
         }
         let control = Self::build(Arc::new(Context::new(store, None, clock).await?));
         control.connections.remember(kubeconfig, client);
         let mut registration =
             control.connections.probe(&Caller::LOCAL, kubeconfig, Purpose::Read).await?.registration;
-        let Some(reported) = objects.objects.values().find_map(|object| object.reported.as_ref()) else {
-            let message = format!(
-                "the cluster at {} has no NodeGroup or NodeRule that `nodeherd serve --crds` has judged",
-                registration.api_address
-            );
+        let reported =
+            objects.objects.values().find_map(|object| Some(object.reported.as_ref()?.cluster.clone()));
+        let record = read.record.filter(|record| record.follows_crds);
+        if reported.is_none() && record.is_none() {
+            let message =
+                format!("no `nodeherd serve --crds` follows the cluster at {}", registration.api_address);
             return Err(Error::refused(Kind::Missing, message));
-        };
-        registration.name = reported.cluster.clone();
+        }
+        registration.name = reported.or(record.and_then(|record| record.name)).unwrap_or(registration.name);
         let state = objects.mirror(&edit::register(registration, control.now()), control.now());
         let mut write = control.context.store.begin().await?;
         write.save(admit(Vec::new(), None, &Consent::Yes, Preview::default)?.cover(None, state)?).await?;

@@ -80,8 +80,11 @@ pub(crate) async fn sync(
             }
         }
         let recorded = &state.cluster.paused;
-        let state =
-            keep_books(store, uuid, |state| state.cluster.recorded_pauses.clone_from(recorded)).await?;
+        let state = keep_books(store, uuid, |state| {
+            state.cluster.recorded_pauses.clone_from(recorded);
+            record::note_written(state, &record);
+        })
+        .await?;
         return Ok(Synced { state, found, record });
     }
 }

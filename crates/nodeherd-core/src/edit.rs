@@ -69,6 +69,7 @@ pub fn register(registration: Registration, now: Timestamp) -> ClusterState {
         made_by_command: BTreeSet::new(),
         named_at: None,
         last_change: None,
+        recorded_change: None,
         other_author: None,
         created_at: now,
         updated_at: None,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::cluster::{ClusterState, LastChange};
+use crate::model::cluster::{Cluster, ClusterState, LastChange};
 use crate::model::hold::StoredHold;
 use crate::model::name::{Name, Owner};
 use crate::model::status::NextBatch;
@@ -47,6 +47,9 @@ pub struct ClusterRecord {
     /// A [mark] of each group and rule that the server's files have declared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_files: Option<BTreeSet<String>>,
+    /// Whether the server follows the objects in the cluster's API.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_crds: bool,
     /// Those of `from_files` that came from objects in the cluster's API, by the UID of their CRD.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub from_custom: BTreeMap<String, BTreeSet<String>>,
@@ -78,9 +81,16 @@ impl ClusterRecord {
 
     /// Who has made a change that `state` may lack, if anyone has.
     pub fn missed_author<'a>(&'a self, state: &'a ClusterState) -> Option<&'a str> {
-        let own = state.cluster.last_change.as_ref().map(|(_, change)| change);
-        let unheard = self.last_change.as_ref().filter(|change| Some(*change) != own);
-        unheard.map(|change| change.by.as_str()).or(state.cluster.other_author.as_deref())
+        self.unheard_change(&state.cluster)
+            .map(|change| change.by.as_str())
+            .or(state.cluster.other_author.as_deref())
+    }
+
+    fn unheard_change(&self, cluster: &Cluster) -> Option<&LastChange> {
+        let own = cluster.last_change.as_ref().map(|(_, change)| change);
+        self.last_change
+            .as_ref()
+            .filter(|change| ![own, cluster.recorded_change.as_ref()].contains(&Some(*change)))
     }
 }
 
@@ -94,9 +104,10 @@ pub fn adopt(state: &mut ClusterState, record: Option<&ClusterRecord>) {
         return;
     };
     // This store's next change takes that one's place in the record, and makes it no less behind.
-    if let Some(change) = record.last_change.as_ref().filter(|change| change.store != cluster.uuid) {
+    if let Some(change) = record.unheard_change(cluster) {
         cluster.other_author = Some(change.by.clone());
     }
+    cluster.recorded_change.clone_from(&record.last_change);
     let is_ours =
         |group: &&Name| state.groups.contains_key(*group) || cluster.recorded_pauses.contains(*group);
     let recorded: BTreeSet<_> = record.paused.iter().filter(is_ours).cloned().collect();
@@ -110,6 +121,11 @@ pub fn adopt(state: &mut ClusterState, record: Option<&ClusterRecord>) {
     if is_news {
         state.advance();
     }
+}
+
+/// Has a state remember the record that was written for it.
+pub fn note_written(state: &mut ClusterState, record: &ClusterRecord) {
+    state.cluster.recorded_change.clone_from(&record.last_change);
 }
 
 /// The record with only the pauses of a state that has adopted it.
@@ -163,6 +179,7 @@ pub fn updated(
             let theirs = managed.owners.iter().chain(&managed.dropped).chain(unfinished.filter(was_theirs));
             let theirs: Vec<_> = theirs.take(MOST_MARKS).collect();
             new.from_files = Some(theirs.iter().copied().map(mark).collect());
+            new.follows_crds = managed.follows_crds;
             new.from_custom.clear();
             for owner in theirs {
                 let earlier = || record.definition_of(owner).filter(|_| !managed.owners.contains(owner));

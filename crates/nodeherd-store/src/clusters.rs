@@ -179,12 +179,8 @@ impl Write<'_> {
         let revised = revised_since(&after, before);
         if !revised.is_empty() || before.is_some_and(|before| before.cluster.spec != after.cluster.spec) {
             let objects: Vec<_> = revised.iter().map(ToString::to_string).collect();
-            let change = LastChange {
-                by: audit::actor().name,
-                at: Timestamp::now(),
-                objects: some_of(&objects, 5),
-                store: after.cluster.uuid.clone(),
-            };
+            let change =
+                LastChange { by: audit::actor().name, at: Timestamp::now(), objects: some_of(&objects, 5) };
             after.cluster.last_change = Some((after.cluster.generation, change));
         }
         let cluster = &after.cluster;

@@ -52,13 +52,12 @@ impl Applier {
         let (None, Some(files)) = (&proposal.error, &proposal.declarations) else { return Ok(None) };
         let Ok(client) = self.connections.client(&proposal.after.kubeconfig).await else { return Ok(None) };
         let record = match client.lease().await {
-            Ok(read) => match read
-                .record
-                .filter(|record| read.lease.installation.is_some() && !record.from_custom.is_empty())
-            {
-                None => return Ok(None),
-                record => record,
-            },
+            Ok(read) => {
+                match read.record.filter(|record| read.lease.installation.is_some() && record.follows_crds) {
+                    None => return Ok(None),
+                    record => record,
+                }
+            }
             Err(error) if error.code() == Some(403) => None,
             Err(_) => return Ok(None),
         };
@@ -66,7 +65,12 @@ impl Applier {
             Ok(objects) => {
                 Ok(Some(objects).filter(|objects| objects.are_declared_by(files, record.as_ref())))
             }
-            Err(error) if error.code() == Some(403) && record.is_none() => Ok(None),
+            Err(error)
+                if error.code() == Some(403)
+                    && record.as_ref().is_none_or(|record| record.from_custom.is_empty()) =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(Error::Unavailable(format!(
                 "the groups of cluster {} are objects in its API, and those cannot be read: {error}",
                 proposal.after.cluster.name

@@ -163,6 +163,7 @@ impl Changes {
         let now = self.context.now();
         let nodes = observed.nodes();
         let machines = self.plan_machines(proposal, nodes, how).await?;
+        proposal.find_deleted_objects(observed.lease.record.as_ref());
         let scope = if how.is_kept_in_force { WriteScope::All } else { proposal.named() };
         let proposal = &*proposal;
         let desired = self
@@ -182,8 +183,11 @@ impl Changes {
         let mut pods = None;
         let states = proposal.before.as_deref().into_iter().chain([&proposal.after]);
         if !is_invisible_to_pods(&summary, &machines.losses, states) {
-            let proposed = ProjectedState::new(&proposal.after, &desired, now);
-            let projected = stored.as_ref().map(|(state, desired)| ProjectedState::new(state, desired, now));
+            let proposed =
+                ProjectedState::new(&proposal.after, &desired, now).given(&summary, &desired, nodes);
+            let projected = stored
+                .as_ref()
+                .map(|(state, own)| ProjectedState::new(state, own, now).given(&summary, &desired, nodes));
             let forecasts = (&machines.forecast[..], &machines.losses[..]);
             // Made only when needed, so that a large cluster is seldom in memory twice over.
             let caused =
@@ -193,11 +197,12 @@ impl Changes {
             } else {
                 NodeDiffs::default()
             };
-            if shown.matters() || needs_pods(proposal, &caused(), how.predecessor) {
+            let early = (!shown.matters()).then(caused);
+            if early.as_ref().is_none_or(|caused| needs_pods(proposal, caused, how.predecessor)) {
                 let pod_index = index_pods(&observed.client, &shown).await;
                 impact = how.wants_impact.then(|| shown.judge(&pod_index));
                 drop(shown);
-                pods = Some((caused(), pod_index));
+                pods = Some((early.unwrap_or_else(caused), pod_index));
             }
         }
 

@@ -139,7 +139,7 @@ impl Harm {
     ) -> Self {
         let is_declared = declarations.is_none_or(|declarations| declarations.objects.contains_key(&owner));
         let subject = match declarations {
-            Some(files) if !is_declared && files.are_objects => format!("the deletion of {owner}"),
+            Some(files) if files.deleted_objects.contains(&owner) => format!("the deletion of {owner}"),
             Some(_) if !is_declared => format!("{owner} is not in the files, which"),
             _ => owner.to_string(),
         };
@@ -175,6 +175,10 @@ fn approval_code(declarations: &Declarations, owner: &Owner, hazard: &Hazard, re
     // A default group outlives its declaration, so a code for its name alone would never expire.
     let is_implied = own.is_none() && matches!(owner, Owner::Group(name) if name.is_default_group());
     let detail = match hazard {
+        // It has no spec left to stand for, and its code stays behind on another object.
+        _ if declarations.deleted_objects.contains(owner) => {
+            json!([hazard.detail(), BTreeSet::from_iter(&reach.nodes)]).to_string()
+        }
         Hazard::Strands(_) | Hazard::RemovesDaemons(_) if is_implied => declarations.digest(),
         _ => hazard.detail(),
     };

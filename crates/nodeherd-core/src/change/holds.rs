@@ -124,15 +124,11 @@ impl Holds {
         let on_nodes: BTreeSet<_> =
             records.into_iter().flat_map(|text| owned::read_or_empty(text).into_keys()).collect();
         let is_missing = |owner: &Owner| {
-            let is_declared =
-                rest.declarations.as_ref().is_some_and(|files| files.objects.contains_key(owner));
-            is_declared
-                && on_nodes.contains(owner)
-                && crate::history::definition_of(&rest.after, owner).is_none()
+            on_nodes.contains(owner) && crate::history::definition_of(&rest.after, owner).is_none()
         };
         let stored = self.all.into_iter().map(|hold| StoredHold {
             since: earlier.iter().find(|old| old.is_same(&hold)).map_or(hold.since, |old| old.since),
-            keeps_gate: hold.object.as_ref().is_some_and(is_missing),
+            keeps_gate: hold.reason != HoldReason::Dropped && hold.object.as_ref().is_some_and(is_missing),
             ..hold
         });
         stored.collect()

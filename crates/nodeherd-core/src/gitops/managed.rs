@@ -24,6 +24,7 @@ pub fn mark_managed(state: &mut ClusterState, declarations: &Declarations, holds
         managed.previous_digest = replaced;
     }
     managed.is_partial = !holds.is_empty();
+    managed.follows_crds = declarations.follows_crds;
     managed
         .custom
         .retain(|owner, _| managed.dropped.contains(owner) || state.cluster.retired.contains(owner));
@@ -62,6 +63,7 @@ pub fn mark_dropped(state: &mut ClusterState, declarations: &Declarations) {
         digest: old.digest.clone(),
         is_partial: old.is_partial,
         previous_digest: old.previous_digest.clone(),
+        follows_crds: old.follows_crds,
         custom: old.custom.clone(),
     };
 }

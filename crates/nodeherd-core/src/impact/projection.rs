@@ -1,6 +1,6 @@
 //! Where a cluster's declarations lead one Node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
@@ -9,7 +9,7 @@ use crate::model::keys::{Key, NODEGROUP};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
 use crate::model::owned;
-use crate::plan::{Desired, NodePlan, Note};
+use crate::plan::{Affected, Desired, NodePlan, Note, Summary};
 use crate::registration::keys_stamp;
 
 /// The group or rule for whose sake each key changes.
@@ -21,6 +21,8 @@ pub struct ProjectedState<'a> {
     pub(super) desired: &'a Desired,
     /// For each group that makes machines, what stands for its present keys in a Node's record.
     stamps: BTreeMap<Owner, String>,
+    /// The Nodes that are known to stay as they are, each with its group.
+    settled: HashMap<&'a str, &'a Name>,
     pub(super) now: Timestamp,
 }
 
@@ -55,11 +57,47 @@ impl<'a> ProjectedState<'a> {
             .groups_in_force()
             .filter(|(group, spec)| state.driver_of(&group.name, spec).makes_machines());
         let stamps = makers.map(|(group, spec)| (group.owner(), keys_stamp(&spec.keys()))).collect();
-        Self { state, desired, stamps, now }
+        Self { state, desired, stamps, settled: HashMap::new(), now }
+    }
+
+    /// Spares planning the Nodes again that `summary`, which is the plan of `planned`, leaves alone, and that these
+    /// declarations treat the same. Most changes reach few Nodes.
+    #[must_use]
+    pub fn given(mut self, summary: &'a Summary, planned: &Desired, nodes: &'a [Node]) -> Self {
+        let mut owners: HashMap<&str, Vec<&Owner>> = HashMap::with_capacity(nodes.len());
+        for (owner, source) in &summary.sources {
+            for node in &source.nodes {
+                owners.entry(node).or_default().push(owner);
+            }
+        }
+        for node in summary.written.iter().chain(summary.notes.values().flatten()) {
+            owners.remove(node.as_str());
+        }
+        let affected = Affected::between(planned, self.desired);
+        let settled = nodes.iter().filter_map(|node| {
+            let owners = owners.get(node.name.as_str())?;
+            let group = owners
+                .iter()
+                .find(|owner| matches!(owner, Owner::Group(_)) && !self.stamps.contains_key(owner))?;
+            (!affected.includes(node, owners.iter().copied())).then(|| (node.name.as_str(), group.name()))
+        });
+        self.settled = settled.collect();
+        self
     }
 
     pub(super) fn end(&self, node: &Node) -> ProjectedNode {
         let mut authors = Authors::new();
+        if let Some(&group) = self.settled.get(node.name.as_str()) {
+            let drain = self.drain(node, group);
+            return ProjectedNode {
+                written: node.clone(),
+                successor: None,
+                lapsed: None,
+                group: group.clone(),
+                authors,
+                drain,
+            };
+        }
         let mut write = |node: &Node, now| {
             let plan = self.desired.plan(node, &[], now);
             authors.extend(authors_of(&plan));
@@ -72,12 +110,16 @@ impl<'a> ProjectedState<'a> {
             _ => None,
         });
         let lapsed = waits.max().map(|until| write(&written, until).0);
-        let drain = match self.desired.pace(&group) {
+        let drain = self.drain(node, &group);
+        ProjectedNode { written, successor, lapsed, group, authors, drain }
+    }
+
+    fn drain(&self, node: &Node, group: &Name) -> Drain {
+        match self.desired.pace(group) {
             _ if self.desired.is_newcomer(node, false, self.now) => Drain::None,
             Some(pace) if pace.rollout.force_drain => Drain::Forced,
             _ => Drain::Patient,
-        };
-        ProjectedNode { written, successor, lapsed, group, authors, drain }
+        }
     }
 
     /// A Node that is held at the keys of an earlier revision, without the mark that holds it there.

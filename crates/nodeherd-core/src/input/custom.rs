@@ -75,11 +75,13 @@ impl CustomResources {
     /// Whether a command's files stand for these objects, as those of a pull request do. They may also be a
     /// server's own files, which its `record` lists.
     pub fn are_declared_by(&self, files: &Declarations, record: Option<&ClusterRecord>) -> bool {
-        let of_server = record.and_then(|record| record.from_files.as_ref());
-        let is_servers = |owner| of_server.is_some_and(|marks| marks.contains(&record::mark(owner)));
         let mut declared = files.objects.keys();
-        declared.clone().any(|owner| self.objects.contains_key(owner))
-            || (!self.objects.is_empty() && !declared.any(is_servers))
+        let Some(record) = record else { return !self.objects.is_empty() };
+        let is_in_servers_files = |owner| {
+            record.from_files.as_ref().is_some_and(|marks| marks.contains(&record::mark(owner)))
+                && record.definition_of(owner).is_none()
+        };
+        !declared.any(is_in_servers_files)
     }
 
     /// What the server has stored for a cluster, as far as the objects' statuses tell.

@@ -51,8 +51,10 @@ pub struct Declarations {
     pub(crate) prunes: bool,
     /// Those of the objects that are in the cluster's API, each with the UID of its CRD.
     pub(crate) custom: BTreeMap<Owner, String>,
-    /// Whether the cluster's groups and rules are objects in its API.
-    pub(crate) are_objects: bool,
+    /// Whether they are a server's that follows the objects in the cluster's API.
+    pub(crate) follows_crds: bool,
+    /// The groups and rules that are deleted since their objects were.
+    pub(crate) deleted_objects: BTreeSet<Owner>,
     /// The approvals of all objects, since one that is dropped can carry none.
     all_approvals: Approvals,
 }
@@ -79,7 +81,8 @@ impl Declarations {
         let of_objects = compared.values().flat_map(|object| &object.approvals);
         Self {
             objects: others.chain(own).collect(),
-            are_objects: input.custom.is_some() || !compared.is_empty(),
+            follows_crds: false,
+            deleted_objects: BTreeSet::new(),
             cluster: (input.clusters.iter().find(|declared| declared.name == *cluster)).map(|cluster| {
                 digest(
                     &json!([cluster.project, set_fields(&cluster.spec, &ClusterSpec::default())]).to_string(),

@@ -16,6 +16,7 @@ use crate::model::node::Node;
 use crate::model::scope::WriteScope;
 use crate::model::spec::Declared;
 use crate::plan::{Desired, Summary};
+use crate::record::ClusterRecord;
 
 /// What a request makes of one cluster.
 #[derive(Debug, Clone)]
@@ -74,6 +75,9 @@ impl Proposal {
     /// Takes note of which of its groups and rules are objects in the cluster's API. One that is in force as it is,
     /// and that only the store has forgotten, is no change.
     pub(super) fn take_in_custom(&mut self, custom: &CustomResources) {
+        if let Some(files) = &mut self.declarations {
+            files.follows_crds = true;
+        }
         for (owner, object) in &custom.objects {
             if let Some((files, definition)) = self.declarations.as_mut().zip(custom.definition_of(owner)) {
                 files.custom.insert(owner.clone(), definition.clone());
@@ -87,6 +91,20 @@ impl Proposal {
                 }
             }
         }
+    }
+
+    /// Takes note of which of its deletions are those of objects, by the store or by the cluster's record.
+    pub fn find_deleted_objects(&mut self, record: Option<&ClusterRecord>) {
+        let Some(files) = &mut self.declarations else { return };
+        let was_object = |owner: &Owner| {
+            self.before.as_ref().is_some_and(|stored| stored.cluster.managed.custom.contains_key(owner))
+                || record.is_some_and(|record| record.definition_of(owner).is_some())
+        };
+        let deleted = self
+            .outcomes
+            .iter()
+            .filter(|(owner, outcome)| **outcome == EditOutcome::Deleted && was_object(owner));
+        files.deleted_objects = deleted.map(|(owner, _)| owner.clone()).collect();
     }
 
     /// Gives up on a spec from a status, which the rest no longer allows. Returns whether there was one.

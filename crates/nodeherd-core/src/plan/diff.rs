@@ -150,8 +150,7 @@ impl<'a> Draft<'a> {
             {
                 orphaned.extend(keys);
                 after.insert(owner.clone(), owned_keys.clone());
-                let is_held = desired.awaited.as_ref() == Some(owner);
-                notes.extend((!is_known && !is_held).then(|| Note::Orphan(owner.clone())));
+                notes.extend((!is_known).then(|| Note::Orphan(owner.clone())));
             }
         }
         let patch = Patch::default();

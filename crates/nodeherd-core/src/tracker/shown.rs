@@ -46,7 +46,9 @@ impl ShownChanges {
             self.changes.get(&change.key).into_iter().flatten().any(|(shown, nodes)| {
                 let starts_alike =
                     shown.from == change.from || (was_written && !change.evicts() && !change.overwrites());
-                shown.to == change.to && starts_alike && nodes.contains(&node.name)
+                // The same value may have become someone else's meanwhile.
+                let is_no_worse = shown.overwrites() || !change.overwrites();
+                shown.to == change.to && starts_alike && is_no_worse && nodes.contains(&node.name)
             })
         };
         changes.iter().find(|change| change.is_felt() && change.key != Key::gate() && !was_shown(change))

@@ -111,8 +111,11 @@ impl Client {
         let now = cluster.now;
         let before = proposal.before.as_deref().unwrap();
         let stored = desired.updated(before);
-        let projected = ProjectedState::new(before, &stored, now);
-        let projections = (Some(&projected), &ProjectedState::new(&proposal.after, desired, now));
+        let projected = ProjectedState::new(before, &stored, now).given(summary, desired, nodes);
+        let projections = (
+            Some(&projected),
+            &ProjectedState::new(&proposal.after, desired, now).given(summary, desired, nodes),
+        );
         let node_diffs = &NodeDiffs::of_change(nodes, projections, (&[], &[]), false);
         let pods = Some(PodEvidence { node_diffs, pod_index: &cluster.pods(node_diffs) });
         let stored_plan = Summary::new(&stored, nodes, now);
@@ -175,12 +178,7 @@ impl Client {
         let (before, mut after) = permit.cover(proposal.before, proposal.after).unwrap().into_states();
         let generation = after.advance();
         if !revised_since(&after, before.as_deref()).is_empty() {
-            let change = LastChange {
-                by: user.clone(),
-                at: now,
-                objects: String::new(),
-                store: after.cluster.uuid.clone(),
-            };
+            let change = LastChange { by: user.clone(), at: now, objects: String::new() };
             after.cluster.last_change = Some((generation, change));
         }
         cluster.note(user, "stored", format_args!("in {}: {request:?}", after.cluster.uuid));
@@ -230,7 +228,8 @@ impl Client {
 
         record::adopt(&mut self.store, cluster.record.as_ref());
         let found = cluster.record.clone().unwrap_or_default();
-        cluster.record = Some(record::updated(&found, &self.store, &found.next_batches, false));
+        let written = cluster.record.insert(record::updated(&found, &self.store, &found.next_batches, false));
+        record::note_written(&mut self.store, written);
         let mut tracker =
             Tracker::new(Desired::new(&self.store).limited_to(&command.mandate.scope), cluster.list(), now);
         if self.without != Some(Guard::Mandate) {

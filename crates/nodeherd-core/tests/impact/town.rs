@@ -6,7 +6,7 @@ use nodeherd_core::input::Proposal;
 use nodeherd_core::machine::Forecast;
 use nodeherd_core::model::hold::HazardKind;
 use nodeherd_core::model::node::Node;
-use nodeherd_core::plan::Desired;
+use nodeherd_core::plan::{Desired, Summary};
 use serde_json::{Value, from_value, json};
 
 use crate::world::{World, files, node};
@@ -111,8 +111,14 @@ impl Town {
     pub fn node_diffs(&self, proposal: &Proposal, is_from_now: bool) -> NodeDiffs {
         let states = [&self.world.state, &proposal.after];
         let desired = states.map(Desired::new);
-        let [stored, proposed] =
-            [0, 1].map(|it| ProjectedState::new(states[it], &desired[it], self.world.now));
+        let summary = Summary::new(&desired[1], &self.nodes, self.world.now);
+        let [stored, proposed] = [0, 1].map(|it| {
+            ProjectedState::new(states[it], &desired[it], self.world.now).given(
+                &summary,
+                &desired[1],
+                &self.nodes,
+            )
+        });
         let all = [self.machines.clone(), self.due.clone()].concat();
         let projections = (proposal.before.as_ref().map(|_| &stored), &proposed);
         if is_from_now {

@@ -12,8 +12,9 @@ use nodeherd_core::model::name::Owner;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, LIST_TIMEOUT, MERGE_PATCH, REQUEST_TIMEOUT, escaped, optional};
+use super::{Cluster, Error, LIST_TIMEOUT, REQUEST_TIMEOUT, escaped, optional};
 
+const JSON_PATCH: &str = "application/json-patch+json";
 const KINDS: [&str; 2] = ["NodeGroup", "NodeRule"];
 /// The API server ends each watch after so many seconds, so that a dead link is noticed.
 const WATCH_SECONDS: u32 = 60;
@@ -148,19 +149,22 @@ impl Cluster {
     pub async fn write_custom_status(&self, owner: &Owner, uid: &str, status: Value) -> Result<(), Error> {
         let steps = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
         let path = format!("{}/status", path(owner));
-        optional(self.write::<IgnoredAny>(Method::PATCH, &path, "application/json-patch+json", &steps).await)
-            .map(drop)
+        optional(self.write::<IgnoredAny>(Method::PATCH, &path, JSON_PATCH, &steps).await).map(drop)
     }
 
-    /// Sets an annotation. It fails with 409 if the object is no longer at this version.
+    /// Sets an annotation. It fails with 422 if the object's spec is no longer this one.
     pub async fn annotate_custom(
         &self,
         owner: &Owner,
-        resource_version: &Value,
+        object: &Value,
         key: &str,
         value: &str,
     ) -> Result<(), Error> {
-        let body = json!({"metadata": {"resourceVersion": resource_version, "annotations": {key: value}}});
-        self.write::<IgnoredAny>(Method::PATCH, &path(owner), MERGE_PATCH, &body).await.map(drop)
+        let metadata = &object["metadata"];
+        let test = |field: &str| json!({"op": "test", "path": format!("/metadata/{field}"), "value": metadata[field]});
+        let mut annotations = metadata["annotations"].clone();
+        annotations[key] = value.into();
+        let steps = json!([test("uid"), test("generation"), test("annotations"), {"op": "add", "path": "/metadata/annotations", "value": annotations}]);
+        self.write::<IgnoredAny>(Method::PATCH, &path(owner), JSON_PATCH, &steps).await.map(drop)
     }
 }

@@ -5,10 +5,11 @@ mod review;
 mod status;
 
 use nodeherd_core::input::{Approvals, CustomResource};
+use nodeherd_core::model::cluster::{ClusterState, Lifecycle};
 use nodeherd_core::model::machine_spec::Driver;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::model::problem::{Kind, Problem};
-use nodeherd_core::model::spec::{Declared, RuleSpec, blank_spec};
+use nodeherd_core::model::spec::{Declared, GroupSpec, RuleSpec, blank_spec};
 use serde_json::{Value, json};
 
 use crate::file::{self, Object};
@@ -33,6 +34,30 @@ pub fn owner_of(object: &Value) -> Option<Owner> {
 pub fn as_file_object(owner: &Owner, spec: &Value) -> Value {
     let spec = if spec.is_null() { json!({}) } else { spec.clone() };
     json!({"apiVersion": API_VERSION, "kind": owner.object_kind(), "metadata": {"name": owner.name()}, "spec": spec})
+}
+
+/// Whether an edit can take a Node or a taint from its object. Another object may be about to take that over.
+pub fn may_hand_over(before: &Value, after: &Value) -> bool {
+    ["nodes", "selector", "groups", "priority", "includeControlPlane", "nodeTaints"]
+        .iter()
+        .any(|field| before["spec"][field] != after["spec"][field])
+}
+
+/// The spec that a store has in force for a group or rule, if an object could have it.
+pub fn stored_spec(state: &ClusterState, owner: &Owner) -> Option<Value> {
+    state.cluster.managed.custom.get(owner)?;
+    let mut object = match owner {
+        Owner::Group(name) => {
+            let group = state.groups.get(name).filter(|group| group.life == Lifecycle::Declared)?;
+            let is_plain = |spec: &&GroupSpec| {
+                spec.bootstrap.is_none()
+                    && spec.driver.as_ref().is_none_or(|driver| *driver == Driver::Existing)
+            };
+            file::encode::group(None, name, group.in_force().filter(is_plain)?)
+        }
+        Owner::Rule(name) => file::encode::rule(&state.cluster.name, name, &state.rules.get(name)?.spec),
+    };
+    Some(object["spec"].take())
 }
 
 /// Reads an object as an API server gives it. Each problem's message names its field.

@@ -84,7 +84,7 @@ pub fn warnings(plan: &ClusterPlan) -> Vec<String> {
         .collect();
     if !codes.is_empty() {
         lines.push(format!(
-            "it is held until `nodeherd approve`, or the annotation {APPROVE}={}",
+            "by itself, it is held until `nodeherd approve`, or the annotation {APPROVE}={}",
             codes.join(",")
         ));
     }

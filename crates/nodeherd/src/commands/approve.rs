@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use nodeherd_control::{Clock, Control};
 use nodeherd_core::model::cluster::Secret;
-use nodeherd_core::model::hold::{APPROVE, StoredHold};
+use nodeherd_core::model::hold::{APPROVE, HoldReason, StoredHold};
 use nodeherd_core::model::name::{Name, Owner};
+use nodeherd_core::model::text::some_of;
 use nodeherd_drivers::kubernetes::Cluster;
 use nodeherd_store::{Location, Store};
 use nodeherd_wire::crd;
-use nodeherd_wire::v1::{ApplyRequest, NOT_JUDGED, Plan};
-use serde_json::Value;
+use nodeherd_wire::v1::{ApplyRequest, NOT_JUDGED, ObjectAction, ObjectState, Plan};
+use serde_json::{Value, json};
 
 use super::work_with;
 use crate::client::Client;
@@ -54,13 +55,25 @@ impl Args {
         let held = self.find(&cluster, &objects).await?;
         let codes: Vec<_> = held.holds.iter().filter_map(StoredHold::approval).collect();
 
-        let request = self.request(&held, &objects, &kubeconfig);
+        let request = self.request(&cluster, &objects, &kubeconfig).await;
         let mut plan: Plan =
             work_with(Client::in_process(control), async |client| client.preview("/v1/plan", &request).await)
                 .await?;
         for cluster in &mut plan.clusters {
             // They are named below, as the server has them.
             cluster.holds.clear();
+            cluster.sources.iter_mut().for_each(|source| source.named = false);
+            let changed = cluster.sources.iter().filter(|source| source.action != ObjectAction::None);
+            let others: Vec<_> = changed
+                .map(|source| format!("{}/{}", source.kind, source.name))
+                .filter(|other| *other != held.owner.to_string())
+                .collect();
+            if !others.is_empty() {
+                output::note(format_args!(
+                    "The plan also has what else is held, since a code covers what they do together: {}.",
+                    some_of(&others, 6)
+                ));
+            }
         }
         if self.consent.dry_run {
             output::note(format_args!("It would approve {}.", codes.join(", ")));
@@ -77,13 +90,16 @@ impl Args {
         let earlier = earlier.filter(|code| !code.is_empty() && !codes.contains(code)).take(MOST_KEPT);
         let value = codes.iter().copied().chain(earlier).collect::<Vec<_>>().join(",");
         let carrier = crd::owner_of(&held.carrier).context("the object has no name")?;
-        match cluster.annotate_custom(&carrier, &metadata["resourceVersion"], APPROVE, &value).await {
-            Err(error) if error.code() == Some(409) => {
+        match cluster.annotate_custom(&carrier, &held.carrier, APPROVE, &value).await {
+            Err(error) if error.code() == Some(422) => {
                 bail!("{carrier} has changed meanwhile, so nothing was approved; try again")
             }
             written => written?,
         }
-        output::note(format_args!("Approved the change to {}: {carrier} has {APPROVE}={value}.", held.owner));
+        output::note(format_args!(
+            "Approved the change to {}: {carrier} has {APPROVE}={value}. Remove that once it is in force, or it approves the same again.",
+            held.owner
+        ));
         Ok(())
     }
 
@@ -138,19 +154,24 @@ impl Args {
         }
     }
 
-    /// What to plan: the object, or for a deletion all that are left.
-    fn request(&self, held: &Held, objects: &[Arc<Value>], kubeconfig: &Secret) -> ApplyRequest {
-        let is_deletion = crd::owner_of(&held.carrier).as_ref() != Some(&held.owner);
+    /// What to plan: every change that is held, since the server has judged them together.
+    async fn request(&self, cluster: &Cluster, objects: &[Arc<Value>], kubeconfig: &Secret) -> ApplyRequest {
+        let record = cluster.lease().await.ok().and_then(|read| read.record).unwrap_or_default();
+        let is_gone =
+            |owner: &Owner| objects.iter().all(|object| crd::owner_of(object).as_ref() != Some(owner));
+        let is_deletion = |hold: &StoredHold| {
+            hold.reason != HoldReason::Dropped && hold.object.as_ref().is_some_and(is_gone)
+        };
         let as_file = |object: &Arc<Value>| {
-            let spec = if is_deletion { object["status"].get("specInForce")? } else { &object["spec"] };
+            let is_held = object["status"]["state"] == json!(ObjectState::Held);
+            let spec = if is_held { &object["spec"] } else { object["status"].get("specInForce")? };
             Some(crd::as_file_object(&crd::owner_of(object)?, spec))
         };
-        let planned = if is_deletion { objects } else { std::slice::from_ref(&held.carrier) };
         ApplyRequest {
-            objects: planned.iter().filter_map(as_file).collect(),
+            objects: objects.iter().filter_map(as_file).collect(),
             cluster: Some(self.cluster.to_string()),
             kubeconfig: Some(kubeconfig.expose().into()),
-            prune: is_deletion,
+            prune: record.holds.iter().any(is_deletion),
             against_objects: true,
             ..ApplyRequest::default()
         }

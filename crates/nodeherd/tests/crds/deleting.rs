@@ -1,5 +1,7 @@
 //! Deleting an object is a change. Deleting its CRD is none.
 
+use serde_json::json;
+
 use crate::common::{assert_says, eventually, group, rule};
 use crate::site::{Site, TAINT, gpu};
 
@@ -42,9 +44,23 @@ fn a_harmful_deletion_is_held_through_a_restart_until_it_is_approved() {
     site.settle();
     assert_eq!(site.carried("g1"), format!("1a {TAINT}"));
 
+    let gate =
+        json!({"key": "startup-taint.cluster-autoscaler.kubernetes.io/nodeherd", "effect": "NoSchedule"});
+    site.api()
+        .create("/api/v1/nodes", &json!({"metadata": {"name": "new"}, "spec": {"taints": [gate]}}))
+        .unwrap();
+    eventually(|| pod.user.run(&["status"]).stdout.contains("new: keeps the gate"), true);
+
     assert_says(&site.user().ok(&["approve", "lab", "gpu", "--yes"]), &["remove taint dedicated"]);
     eventually(|| site.carried("g1"), "");
     assert_eq!(site.carried("w1"), "web");
+
+    // The code that is left behind does not cover other Nodes.
+    site.api().add_node("g2", &[("chip", "gpu")]).unwrap();
+    site.declare(&gpu("0a", TAINT));
+    site.declare(&gpu("1a", TAINT));
+    site.runs(0, "delete nodegroup gpu");
+    eventually(|| is_held(&pod), true);
 }
 
 #[test]

@@ -126,3 +126,20 @@ fn replicas_each_answer_the_webhook_and_one_takes_over_from_the_other() {
     site.declare(&gpu("2a", TAINT));
     assert_eq!(site.carried("g1"), format!("2a {TAINT}"));
 }
+
+#[test]
+fn a_node_that_one_apply_moves_between_groups_is_never_in_neither() {
+    let site = Site::new();
+    let _pod = site.serve();
+    site.api().add_node("g2", &[]).unwrap();
+    let pair = |giver: &str, taker: &str| {
+        let tainted =
+            |name: &str, nodes: &str| group(name, &format!("nodes: [{nodes}], nodeTaints: ['{TAINT}']"));
+        tainted("giver", giver) + &tainted("taker", taker)
+    };
+    site.declare(&pair("g1, g2", "w1"));
+    let writes = site.node_writes();
+    site.declare(&pair("g1", "w1, g2"));
+    assert_eq!(site.api().labels("g2").unwrap()["nodeherd.io/nodegroup"], "taker");
+    assert_eq!(site.node_writes(), writes + 1);
+}

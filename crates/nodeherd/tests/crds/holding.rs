@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::{Terminal, assert_says, eventually, group};
+use crate::common::{Terminal, assert_says, eventually, group, rule};
 use crate::site::{EVICTING, Site, TAINT, gpu};
 
 #[test]
@@ -71,4 +71,35 @@ fn approve_shows_the_plan_asks_and_writes_with_the_users_own_rights() {
     site.reaches("nodegroups/gpu", "Ready");
     assert_eq!(site.carried("g1"), format!("2a {EVICTING}"));
     assert!(!user.data_dir().exists());
+}
+
+#[test]
+fn approve_shows_what_the_held_changes_do_together() {
+    let site = Site::new();
+    let _pod = site.serve();
+    site.add_workloads();
+    site.declare(&(group("from", "nodes: [g1], nodeLabels: {a: b}") + &group("to", "nodes: [w1]")));
+    site.sends(
+        0,
+        "apply",
+        &(group("to", "nodes: [w1, g1], priority: 1")
+            + &rule("hot", "groups: [to], nodeTaints: ['hot:NoExecute']")),
+    );
+    site.reaches("nodegroups/to", "Held");
+    site.reaches("noderules/hot", "Held");
+    let said = site.user().exits(0, &["approve", "lab", "hot", "--dry-run"]);
+    assert_says(&(said.stdout + &said.stderr), &["notebook", "what else is held", "group/to"]);
+}
+
+#[test]
+fn an_object_that_is_made_anew_and_held_keeps_the_spec_in_force() {
+    let site = Site::new();
+    let pod = site.serve();
+    site.declare(&gpu("1a", TAINT));
+    site.sends(0, "replace --force", &gpu("2a", EVICTING));
+    site.reaches("nodegroups/gpu", "Held");
+    pod.server.stop();
+    let _pod = site.serve();
+    site.api().add_node("g2", &[("chip", "gpu")]).unwrap();
+    eventually(|| site.carried("g2"), format!("1a {TAINT}"));
 }

@@ -65,6 +65,10 @@ fn a_plan_shows_the_difference_from_the_objects_and_its_code_is_the_servers() {
 fn wait_returns_once_the_objects_are_these_and_are_ready() {
     let site = Site::new();
     let pod = site.serve();
+    site.settle();
+    let first = site.user();
+    first.write(FILE, rule("idle", "nodes: [none], nodeLabels: {a: b}"));
+    assert_says(&first.fails(&["wait", "-f", FILE, "--timeout", "0"]), &["has not been applied"]);
     site.declare(&gpu("1a", TAINT));
     for (round, ci) in [&reviewer(&site), &pod.user].into_iter().enumerate() {
         let next = gpu(&format!("{round}b"), TAINT);
@@ -102,7 +106,7 @@ fn as_a_plugin_it_reads_kubectls_cluster_and_changes_nothing() {
     let plugin = |code, command: &str| {
         kubectl.exits(code, &["nodeherd"].into_iter().chain(command.split(' ')).collect::<Vec<_>>())
     };
-    assert_says(&plugin(1, "status --context lab").stderr, &["no NodeGroup or NodeRule"]);
+    assert_says(&plugin(1, "status --context lab").stderr, &["no `nodeherd serve --crds` follows"]);
     site.install_crds();
 
     let _pod = site.serve();

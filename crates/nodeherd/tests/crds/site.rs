@@ -126,7 +126,7 @@ impl Site {
     /// Waits for the server to renew its Lease twice, so that whatever it meant to do is done.
     pub fn settle(&self) {
         let path = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/nodeherd";
-        let renewed = || self.api().get(path).unwrap()["spec"]["renewTime"].take();
+        let renewed = || self.api().get(path).unwrap_or_default()["spec"]["renewTime"].take();
         for _ in 0..2 {
             let before = renewed();
             eventually(|| renewed() != before, true);

@@ -77,3 +77,16 @@ fn it_says_what_it_could_not_judge_and_answers_only_at_the_path_that_the_api_ser
     let review = json!({"request": {"uid": "1"}});
     assert_eq!(pod.server.request_with(&[], "POST", "/admission/lab/objects", Some(&review)).0, 404);
 }
+
+#[test]
+fn it_lets_an_object_through_with_a_warning_when_the_cluster_is_too_slow_to_judge_it() {
+    let site = Site::new();
+    let pod = site.serve_with_webhook();
+    let path = format!("/admission/{}/objects", pod.server.get("/v1/clusters/lab")["uuid"].as_str().unwrap());
+    let object = json!({"kind": "NodeGroup", "metadata": {"name": "web"}, "spec": {"nodes": ["w1"]}});
+    site.lab.pause_apiserver().unwrap();
+    let review = json!({"request": {"uid": "1", "object": object}});
+    let response = pod.server.request_with(&[], "POST", &path, Some(&review)).1["response"].take();
+    assert_eq!(response["allowed"], true);
+    assert_says(&response["warnings"].to_string(), &["could not judge it now", "more than 7 s"]);
+}

@@ -98,6 +98,10 @@ pub struct Cluster {
     /// The last change to what is declared, with the generation that it made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_change: Option<(u64, LastChange)>,
+    /// The last change in the cluster's record, as this store last found or left it. A copy of a store has the same
+    /// ids, so only this tells a colleague's change from its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded_change: Option<LastChange>,
     /// The last author who was seen to change the cluster from another store. This one may be behind ever since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_author: Option<String>,
@@ -116,8 +120,6 @@ pub struct LastChange {
     pub at: Timestamp,
     /// The first few of the groups and rules that it changed.
     pub objects: String,
-    /// The cluster's uuid in the store that made it, which tells that store from others.
-    pub store: String,
 }
 
 /// When an object was made and changed.
@@ -275,6 +277,9 @@ pub struct Managed {
     /// The digest of the files that were wholly in force before these. Going back to them is a revert.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_digest: Option<String>,
+    /// Whether the server follows the objects in the cluster's API.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_crds: bool,
     /// Those of `owners` and `dropped` that came from objects in the cluster's API, each with the UID of its CRD.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub custom: BTreeMap<Owner, String>,

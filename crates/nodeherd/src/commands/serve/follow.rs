@@ -206,7 +206,7 @@ impl Follower {
                 .map_err(|error| FilesVerdict::Failing(error.to_string()))?;
             let kubeconfig = input.kubeconfig_of_default(&stored).ok_or_else(|| {
                 FilesVerdict::Refused(
-                    "--crds is for one cluster; name it with --kubeconfig, --in-cluster or --cluster".into(),
+                    "--crds needs the kubeconfig of one cluster; pass --kubeconfig or --in-cluster, or --cluster with a registered one".into(),
                 )
             })?;
             let crds = match self.crds.take().filter(|crds| crds.kubeconfig == kubeconfig) {

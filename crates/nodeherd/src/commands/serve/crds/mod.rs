@@ -9,6 +9,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use nodeherd_control::{Control, CustomSource};
 use nodeherd_core::input::{CustomResource, CustomResources, Input};
@@ -17,6 +18,7 @@ use nodeherd_core::model::name::Owner;
 use nodeherd_core::preview::Preview;
 use nodeherd_wire::crd;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 
@@ -36,6 +38,8 @@ pub struct Crds {
     report: Sender<Option<Arc<Report>>>,
     seen_version: u64,
     is_published: bool,
+    /// The watch whose CRDs were last found to be still there.
+    checked_watch: Option<Arc<Notify>>,
     /// Each object as it was last read, and what it said.
     read: BTreeMap<Owner, (Arc<Value>, Arc<CustomResource>)>,
     _tasks: JoinSet<()>,
@@ -57,6 +61,7 @@ impl Crds {
             report,
             seen_version: 0,
             is_published: false,
+            checked_watch: None,
             read: BTreeMap::new(),
             _tasks: tasks,
         }
@@ -83,17 +88,30 @@ impl Crds {
 
     /// Adds the objects to the input of the files, which have `count` objects, and tells the webhook of both.
     pub async fn read(&mut self, files: Input, count: usize) -> Result<Input, String> {
-        let watched = self.watched.borrow().clone();
+        let mut watched = self.watched.borrow().clone();
+        let began = watched.burst.map(|(began, _)| began);
+        while let Some((_, end)) =
+            watched.burst.filter(|(this, end)| Some(*this) == began && Instant::now() < *end)
+        {
+            tokio::time::sleep_until(end.into()).await;
+            watched = self.watched.borrow().clone();
+        }
         self.seen_version = watched.version;
         self.is_published = false;
         let session = watched.session?;
         // Deleting a CRD deletes its objects. It is marked first, so this must be asked after they were seen.
-        if session.client.custom_definitions().await.map_err(|error| error.to_string())?
-            != session.definitions
+        let is_same_watch =
+            self.checked_watch.as_ref().is_some_and(|checked| Arc::ptr_eq(checked, &session.restart));
+        let may_lack_some =
+            !is_same_watch || self.read.keys().any(|owner| !watched.objects.contains_key(owner));
+        if may_lack_some
+            && session.client.custom_definitions().await.map_err(|error| error.to_string())?
+                != session.definitions
         {
             session.restart.notify_one();
             return Err("the CRDs have just been installed or deleted".into());
         }
+        self.checked_watch = Some(session.restart);
         let earlier = std::mem::take(&mut self.read);
         for (owner, object) in watched.objects {
             let known = earlier.get(&owner).filter(|(old, _)| watch::declares_the_same(old, &object));

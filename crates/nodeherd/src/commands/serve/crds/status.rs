@@ -12,7 +12,7 @@ use nodeherd_core::model::name::Owner;
 use nodeherd_core::status::{CustomStatus, Reason};
 use nodeherd_core::tracker::Event;
 use nodeherd_drivers::kubernetes::{Cluster, Error};
-use nodeherd_wire::crd::ObjectStatus;
+use nodeherd_wire::crd::{self, ObjectStatus};
 use serde_json::{Value, json};
 use tokio::sync::watch::Receiver;
 
@@ -85,7 +85,9 @@ impl Report {
     ) -> Option<Update> {
         let old = ObjectStatus::of(object);
         let new = self.status_of(owner, object, &old, state)?;
-        let status = old.updated(object, &state.cluster.name, &new, control.now());
+        let mut status = old.updated(object, &state.cluster.name, &new, control.now());
+        // An object that was deleted and made anew, or has come from files, has no status to take it from.
+        status.spec_in_force = status.spec_in_force.or_else(|| crd::stored_spec(state, owner));
         let event = || Event::of_custom(owner, uid_of(object), &new).filter(|_| old.is_news(&status));
         (status != old).then(|| Update {
             owner: owner.clone(),

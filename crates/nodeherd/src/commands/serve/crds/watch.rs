@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use nodeherd_control::Control;
@@ -22,6 +22,11 @@ const RETRY: Backoff = Backoff::millis(200, 8000);
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 /// Of so many deleted objects, the approvals are remembered.
 const MOST_PARTED: usize = 1000;
+
+/// kubectl and GitOps tools write objects one by one. Half of a trade would leave a Node without its taint for a
+/// moment, so what may be one waits until no object has changed for this long.
+const QUIET: Duration = Duration::from_secs(2);
+const LONGEST_BURST: Duration = Duration::from_secs(20);
 
 /// One unbroken watch.
 #[derive(Clone)]
@@ -43,12 +48,20 @@ pub struct Watched {
     pub objects: BTreeMap<Owner, Arc<Value>>,
     /// An object can approve its own deletion.
     pub parting_approvals: BTreeMap<Owner, Approvals>,
+    /// When the last burst of changes began, and when it counts as over.
+    pub burst: Option<(Instant, Instant)>,
 }
 
 impl Default for Watched {
     fn default() -> Self {
         let session = Err("the objects are yet to be listed".into());
-        Self { version: 0, session, objects: BTreeMap::new(), parting_approvals: BTreeMap::new() }
+        Self {
+            version: 0,
+            session,
+            objects: BTreeMap::new(),
+            parting_approvals: BTreeMap::new(),
+            burst: None,
+        }
     }
 }
 
@@ -66,6 +79,13 @@ pub fn declares_the_same(one: &Value, other: &Value) -> bool {
 impl Watched {
     fn take(&mut self, event: CustomEvent) {
         let keyed = |object: Arc<Value>| Some((crd::owner_of(&object)?, object));
+        let may_hand_over = match &event {
+            CustomEvent::Listed(..) => false,
+            CustomEvent::Seen(new) => crd::owner_of(new)
+                .and_then(|owner| self.objects.get(&owner))
+                .is_some_and(|old| crd::may_hand_over(old, new)),
+            CustomEvent::Gone(_) => true,
+        };
         let is_news = match event {
             CustomEvent::Listed(kind, objects) => {
                 self.objects.retain(|owner, _| owner.object_kind() != kind);
@@ -87,6 +107,12 @@ impl Watched {
             }),
         };
         self.version += u64::from(is_news);
+        let now = Instant::now();
+        let began =
+            self.burst.filter(|(_, end)| now < *end).map(|(began, _)| began).or(may_hand_over.then_some(now));
+        if let Some(began) = began.filter(|_| is_news) {
+            self.burst = Some((began, (now + QUIET).min(began + LONGEST_BURST)));
+        }
     }
 }
 
