@@ -20,8 +20,8 @@ const PUBLIC: [&str; 6] = [
     "POST /admission/{cluster}/objects",
 ];
 /// What any tenant may ask for. Every other route must refuse one who owns nothing.
-const FOR_ANY_TENANT: [&str; 4] =
-    ["GET /v1/clusters", "GET /v1/export", "GET /v1/openapi.json", "POST /v1/sign-in"];
+const FOR_ANY_TENANT: [&str; 5] =
+    ["GET /v1/clusters", "GET /v1/export", "GET /v1/openapi.json", "GET /v1/status", "POST /v1/sign-in"];
 const POSTS_THAT_ONLY_READ: [&str; 1] = ["POST /v1/plan"];
 
 struct Route {
@@ -118,6 +118,8 @@ fn no_route_tells_another_project_that_the_cluster_exists(lab: &Lab) {
             assert_eq!(told(reply.body), told(absent.body).replace("no-such-cluster", cluster));
         }
     });
+    let status = site.bare("GET", "/v1/status?cluster=prod").bearer_auth(&token);
+    status.header(VERSION, "container-infra latest").reply().is_refusal(404, &["cluster"]);
 }
 
 fn a_read_only_token_reads_and_plans_but_never_writes(lab: &Lab) {
