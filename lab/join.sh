@@ -80,7 +80,7 @@ api_server() {
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
   daemon kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$NET.1 \
     --service-cluster-ip-range=10.96.0.0/12 --authorization-mode=Node,RBAC --enable-bootstrap-token-auth \
-    --enable-admission-plugins=NodeRestriction --client-ca-file=pki/ca.crt \
+    --allow-privileged --enable-admission-plugins=NodeRestriction --client-ca-file=pki/ca.crt \
     --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key \
     --service-account-issuer=https://$NET.1:6443 --service-account-key-file=pki/apiserver.crt \
     --service-account-signing-key-file=pki/apiserver.key

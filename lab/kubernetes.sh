@@ -97,7 +97,7 @@ control_plane() {
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379 &>etcd.log &
   kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$NET.1 \
     --secure-port=443 --enable-aggregator-routing --service-cluster-ip-range=10.78.0.0/24 --authorization-mode=Node,RBAC \
-    --enable-admission-plugins=NodeRestriction --client-ca-file=pki/ca.crt \
+    --allow-privileged --enable-admission-plugins=NodeRestriction --client-ca-file=pki/ca.crt \
     --tls-cert-file=pki/server.crt --tls-private-key-file=pki/server.key --service-account-issuer=$API \
     --service-account-key-file=pki/server.crt --service-account-signing-key-file=pki/server.key \
     --kubelet-client-certificate=pki/admin.crt --kubelet-client-key=pki/admin.key \

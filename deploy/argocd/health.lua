@@ -1,4 +1,4 @@
--- Argo CD's health of a NodeGroup or a NodeRule.
+-- Argo CD's health of a NodeGroup, a NodeRule or a NodeOperation.
 local HEALTH = {
   Ready = "Healthy",
   Reconciling = "Progressing",

@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of NodeGroups and NodeRules. List this directory under `components` of the
+# Teaches Argo CD the health of nodeherd's objects. List this directory under `components` of the
 # kustomization that installs Argo CD.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
@@ -8,3 +8,4 @@ configMapGenerator:
     files:
       - resource.customizations.health.nodeherd.io_NodeGroup=health.lua
       - resource.customizations.health.nodeherd.io_NodeRule=health.lua
+      - resource.customizations.health.nodeherd.io_NodeOperation=health.lua

@@ -10,10 +10,16 @@ cluster: local
 installation: ""
 
 crds:
-  # Follow the NodeGroups and NodeRules in this cluster's API.
+  # Follow the NodeGroups, NodeRules and NodeOperations in this cluster's API.
   enabled: true
   # Install their CRDs, and upgrade them. An uninstall leaves them, with the objects.
   install: true
+
+operations:
+  # Run NodeOperations. The server then makes privileged pods, so whoever may write one is root on every Node.
+  enabled: false
+  # The namespace for those pods. It has to exist, and to admit privileged ones.
+  namespace: kube-system
 
 # What only an admin declares, such as a Cluster with its driver. Groups and rules may stand here too.
 # The text of a file of objects: --set-file objects=groups.yaml, or a block (`objects: |`).

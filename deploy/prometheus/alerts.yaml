@@ -36,7 +36,11 @@ groups:
         expr: max by (cluster) (nodeherd_evictions_blocked) > 0
         for: 30m
         labels: {severity: warning}
-        annotations: {summary: "A disruption budget holds up a drain in {{ $labels.cluster }}; see nodeherd node list."}
+        annotations: {summary: "A disruption budget or an opt-out holds up a drain in {{ $labels.cluster }}; see nodeherd node list."}
+      - alert: NodeherdOperationFailed
+        expr: max by (cluster, operation) (nodeherd_operation_failed) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.operation }} has stopped in {{ $labels.cluster }}; see nodeherd operation show."}
       - alert: NodeherdQueueStuck
         expr: max by (cluster) (min_over_time(nodeherd_queue_depth[15m])) > 100
         labels: {severity: warning}

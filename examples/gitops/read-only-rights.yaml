@@ -9,7 +9,7 @@ metadata: {name: nodeherd-reader}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
   # Where a server follows the CRDs, a plan compares the files with these objects.
-  - {apiGroups: [nodeherd.io], resources: [nodegroups, noderules], verbs: [list]}
+  - {apiGroups: [nodeherd.io], resources: [nodegroups, noderules, nodeoperations], verbs: [list]}
   # Optional: with it, a plan checks which cluster this is.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   # Optional: with these, a plan shows what it does to pods. They also let the account read the environment

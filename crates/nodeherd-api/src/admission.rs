@@ -33,7 +33,7 @@ async fn admit(
     Ok(Json(review.allow(&patch)))
 }
 
-/// Answers an API server's `AdmissionReview` for a `NodeGroup` or `NodeRule`. It refuses one that is invalid by
+/// Answers an API server's `AdmissionReview` for one of nodeherd's objects. It refuses one that is invalid by
 /// itself, and warns of what a change would do. The cluster must be given by its uuid.
 #[utoipa::path(post, path = "/admission/{cluster}/objects", tag = "admission", security(()), params(InCluster),
     request_body = Object,

@@ -46,6 +46,8 @@ pub struct ServerOptions {
     pub installs_policy: bool,
     /// How API servers call its webhook, if that is on.
     pub webhook: Option<Webhook>,
+    /// The namespace for the pods of operations. With none, it runs no operation.
+    pub operations_namespace: Option<String>,
     /// The token of its admin.
     pub admin_token: Option<Secret>,
     /// Who vouches for tokens that are not its own.
@@ -97,6 +99,19 @@ impl Context {
 
     pub fn is_server(&self) -> bool {
         self.serving.is_some()
+    }
+
+    /// The namespace for the pods of operations, if this process runs those.
+    pub fn operations_namespace(&self) -> Option<&str> {
+        self.serving.as_ref()?.operations_namespace.as_deref()
+    }
+
+    /// Why no operation may be started here, if none may.
+    pub fn operations_refusal(&self) -> Option<&'static str> {
+        self.operations_namespace().is_none().then_some(
+            "operations are root on their Nodes, and so are off; only a server runs them, with \
+            `nodeherd serve --allow-operations` or the chart's operations.enabled",
+        )
     }
 
     /// This server's URL and certificate fingerprint, if it serves HTTPS.

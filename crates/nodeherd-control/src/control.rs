@@ -30,6 +30,8 @@ use crate::host_maintenance::HostMaintenance;
 use crate::hosts::Hosts;
 use crate::loops::Loops;
 use crate::metrics::Metrics;
+use crate::node_drains::NodeDrains;
+use crate::operations::Operations;
 use crate::providers::Providers;
 use crate::reconcile::Reconcilers;
 use crate::release::Releases;
@@ -66,6 +68,10 @@ pub struct Control {
     pub host_maintenance: HostMaintenance,
     /// Hosts, projects and instances.
     pub hosts: Arc<Hosts>,
+    /// `node drain` and `undrain`.
+    pub node_drains: NodeDrains,
+    /// Retrying, cancelling and deleting operations.
+    pub operations: Operations,
     /// Reading machines.
     pub providers: Arc<Providers>,
     /// `release`.
@@ -159,6 +165,12 @@ impl Control {
                 providers: providers.clone(),
                 reconcilers: reconcilers.clone(),
             },
+            node_drains: NodeDrains {
+                context: context.clone(),
+                changes: changes.clone(),
+                reconcilers: reconcilers.clone(),
+            },
+            operations: Operations { context: context.clone(), changes: changes.clone() },
             releases: Releases {
                 context: context.clone(),
                 connections: connections.clone(),

@@ -4,7 +4,7 @@
 //! The loop reports back through the store, so any process can tell how far a change has come.
 //!
 //! ```text
-//! use cases   Applier  Groups  Clusters  Releases  HostMaintenance  Doctor  AuditLog
+//! use cases   Applier  Groups  Clusters  NodeDrains  Operations  Releases  HostMaintenance  Doctor  AuditLog
 //! every door  Changes: judge, admit, store
 //! the loops   Reconcilers
 //! services    Providers  Hosts  Gitops  Admission  Auth  Connections  Replicas  Loops
@@ -32,6 +32,8 @@ mod host_maintenance;
 pub mod hosts;
 mod loops;
 pub mod metrics;
+mod node_drains;
+mod operations;
 mod providers;
 mod reconcile;
 mod record;
@@ -52,6 +54,7 @@ pub use self::error::Error;
 pub use self::gitops::FilesStatus;
 pub use self::groups::{Written, find_group, find_rule};
 pub use self::host_maintenance::Occupants;
+pub use self::operations::find_operation;
 pub use self::release::{Kept, ReleaseOptions};
 
 /// No lock here guards an invariant that a panic could break.

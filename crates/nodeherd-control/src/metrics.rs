@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use nodeherd_core::machine::{Step, StepAction};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::disruption::DrainPhase;
 use nodeherd_core::model::hold::HoldReason;
 use nodeherd_core::model::machine::ProviderScope;
 use nodeherd_core::model::status::ClusterStatus;
@@ -58,10 +59,7 @@ impl From<&ProviderScope> for Driver {
 impl From<&Step> for Driver {
     fn from(step: &Step) -> Self {
         match step.action {
-            StepAction::Drain { .. }
-            | StepAction::Uncordon
-            | StepAction::DeleteNode(_)
-            | StepAction::DeleteToken => Self::Kubernetes,
+            StepAction::FindNode | StepAction::DeleteNode(_) | StepAction::DeleteToken => Self::Kubernetes,
             StepAction::Create(_)
             | StepAction::Start
             | StepAction::Probe
@@ -164,6 +162,39 @@ fn gauge(number: usize) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
+fn register_operations(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterState>]) {
+    let nodes: Family<Labels<3>, Gauge> = Family::default();
+    let failed: Family<Labels<2>, Gauge> = Family::default();
+    for state in clusters {
+        let [cluster] = of_cluster(state);
+        for (name, status) in &state.status.operations {
+            let operation = ("operation", name.label_value().to_string());
+            let is_cancelled = state
+                .cluster
+                .operations
+                .get(name)
+                .and_then(|stored| state.stop_of(stored))
+                .is_some_and(|stop| stop.failure.is_none());
+            failed
+                .get_or_create(&[cluster.clone(), operation.clone()])
+                .set((status.failure.is_some() && !is_cancelled).into());
+            let waiting = status.pending().saturating_sub(status.running);
+            for (step, value) in [
+                ("waiting", waiting),
+                ("running", status.running),
+                ("done", status.done),
+                ("skipped", status.skipped),
+            ] {
+                nodes
+                    .get_or_create(&[cluster.clone(), operation.clone(), ("state", step.into())])
+                    .set(gauge(value));
+            }
+        }
+    }
+    registry.register("operation_nodes", "The Nodes of an operation, by how far they are", nodes);
+    registry.register("operation_failed", "1 while a failed step has an operation stopped", failed);
+}
+
 fn register_stored(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterState>]) {
     let [nodes, up, blocked, machines]: [Family<Labels<1>, Gauge>; 4] = Default::default();
     let out_of_step: Family<Labels<2>, Gauge> = Family::default();
@@ -175,7 +206,14 @@ fn register_stored(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterSt
         for (family, value) in [
             (&nodes, all.nodes),
             (&up, status.error.is_none().into()),
-            (&blocked, status.drains.values().filter(|drain| drain.is_blocked).count()),
+            (
+                &blocked,
+                status
+                    .drains
+                    .values()
+                    .filter(|drain| drain.is_blocked && drain.phase != DrainPhase::Acting)
+                    .count(),
+            ),
             (&machines, status.pools.values().map(|pool| pool.pending).sum()),
         ] {
             family.get_or_create(&labels).set(gauge(value));
@@ -196,11 +234,12 @@ fn register_stored(registry: &mut Registry, clusters: &[std::sync::Arc<ClusterSt
             out_of_step.get_or_create(&[cluster.clone(), ("reason", reason.into())]).set(gauge(value));
         }
     }
+    register_operations(registry, clusters);
     registry.register("nodes", "Nodes in the cluster", nodes);
     registry.register("nodes_out_of_step", "Nodes that do not carry what is declared", out_of_step);
     registry.register("holds", "Changes in the server's files that are held, invalid or refused", holds);
     registry.register("cluster_up", "1 while the cluster can be seen and written", up);
-    registry.register("evictions_blocked", "Nodes whose drain waits for a refused eviction", blocked);
+    registry.register("evictions_blocked", "Nodes whose drain is blocked, as by a refused eviction", blocked);
     registry.register("machines_pending", "Machines that are yet to be made, changed or deleted", machines);
 }
 

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::model::cluster::{
-    Cluster, ClusterState, Group, History, Lifecycle, Managed, Released, Rule, Secret,
+    Cluster, ClusterState, Group, History, Lifecycle, Managed, NodeOperation, Released, Rule, Secret,
 };
 use crate::model::machine::{Leaving, ProviderScope};
 use crate::model::machine_spec::{Bootstrap, Driver, cloud_credential};
 use crate::model::name::{DEFAULT_MASTER, DEFAULT_WORKER, Name, Owner};
+use crate::model::operation::{OperationSpec, Orders};
 use crate::model::problem::{Kind, Problem};
 use crate::model::scope::WriteScope;
 use crate::model::spec::{ClusterSpec, Declared, GroupSpec, RuleSpec, blank_spec};
 use crate::model::text::{digest, quoted};
+use crate::operation::change_orders;
 
 /// What an edit did to one object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +67,8 @@ pub fn register(registration: Registration, now: Timestamp) -> ClusterState {
         paused: BTreeSet::new(),
         resumed_at: None,
         recorded_pauses: BTreeSet::new(),
+        operations: BTreeMap::new(),
+        orders: BTreeMap::new(),
         holds: Vec::new(),
         made_by_command: BTreeSet::new(),
         named_at: None,
@@ -206,7 +210,25 @@ pub fn put_rule(state: &mut ClusterState, name: &Name, spec: RuleSpec, now: Time
     outcome
 }
 
-/// Has the keys of `owner` taken off the Nodes, and deletes it if it is stored.
+/// Adds an operation or replaces its spec.
+pub fn put_operation(
+    state: &mut ClusterState,
+    name: &Name,
+    spec: OperationSpec,
+    now: Timestamp,
+) -> EditOutcome {
+    let (history, outcome) = match state.cluster.operations.get(name).cloned() {
+        Some(old) if old.spec == spec => return EditOutcome::Unchanged,
+        Some(old) => (next_version(state, &old.history, now), EditOutcome::Updated),
+        None => (first_version(state, now), EditOutcome::Created),
+    };
+    let operation = NodeOperation { name: name.clone(), spec, history };
+    state.cluster.retired.remove(&operation.owner());
+    state.cluster.operations.insert(name.clone(), Arc::new(operation));
+    outcome
+}
+
+/// Has the keys and marks of `owner` taken off the Nodes, and deletes it if it is stored.
 pub fn retire(state: &mut ClusterState, owner: &Owner, now: Timestamp) {
     match owner {
         Owner::Group(name) if name.is_default_group() => {
@@ -231,6 +253,10 @@ pub fn retire(state: &mut ClusterState, owner: &Owner, now: Timestamp) {
             }
         }
         Owner::Rule(name) => drop(Arc::make_mut(&mut state.rules).remove(name)),
+        Owner::Operation(name) => {
+            state.cluster.operations.remove(name);
+            change_orders(state, name, now, |orders| *orders = Orders { at: orders.at, ..Orders::default() });
+        }
     }
     state.advance();
     state.cluster.retired.insert(owner.clone());
@@ -260,6 +286,7 @@ pub fn declare(
                 )
             }
             Declared::Rule(name, spec) => put_rule(state, name, spec.clone(), now),
+            Declared::Operation(name, spec) => put_operation(state, name, OperationSpec::clone(spec), now),
         };
         outcomes.insert(object.owner(), outcome);
     }
@@ -267,7 +294,9 @@ pub fn declare(
         |group: &Group| group.name.is_default_group() && group.spec == blank_spec(&group.name);
     let groups =
         state.groups.values().filter(|group| group.life != Lifecycle::Deleting && !is_bare_default(group));
-    let stored = groups.map(|group| group.owner()).chain(state.rules.values().map(|rule| rule.owner()));
+    let stored = groups
+        .map(|group| group.owner())
+        .chain(state.owners().filter(|owner| !matches!(owner, Owner::Group(_))));
     for owner in stored.filter(|owner| prunes(owner) && !outcomes.contains_key(owner)).collect::<Vec<_>>() {
         retire(state, &owner, now);
         outcomes.insert(owner, EditOutcome::Deleted);
@@ -295,6 +324,10 @@ pub fn take_back(state: &mut ClusterState, before: &ClusterState, owner: &Owner)
     copy_member(&mut state.cluster.retired, &old.retired, owner);
     match owner {
         Owner::Rule(name) => copy_entry(Arc::make_mut(&mut state.rules), &before.rules, name),
+        Owner::Operation(name) => {
+            copy_entry(&mut state.cluster.operations, &old.operations, name);
+            copy_entry(&mut state.cluster.orders, &old.orders, name);
+        }
         Owner::Group(name) => {
             copy_entry(&mut state.groups, &before.groups, name);
             copy_entry(&mut state.cluster.pools, &old.pools, name);

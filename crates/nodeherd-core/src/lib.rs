@@ -9,6 +9,7 @@
 pub mod adopt;
 pub mod capi;
 pub mod change;
+pub mod disruption;
 pub mod doctor;
 pub mod edit;
 pub mod encoding;
@@ -22,6 +23,7 @@ pub mod input;
 pub mod lease;
 pub mod machine;
 pub mod model;
+pub mod operation;
 pub mod orders;
 pub mod plan;
 pub mod preview;

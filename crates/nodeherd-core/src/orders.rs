@@ -6,6 +6,7 @@ use crate::capi::order_resize;
 use crate::hosts::{Host, Id};
 use crate::machine::start_removal;
 use crate::model::cluster::{ClusterState, Group, Lifecycle};
+use crate::model::disruption::DisruptionReason;
 use crate::model::machine::{HostOrRegion, Machine, Order, Stage};
 use crate::model::name::Name;
 use crate::model::problem::{Kind, Problem};
@@ -134,7 +135,7 @@ pub fn write_off(state: &mut ClusterState, host: Id, now: Timestamp) {
     for (name, _) in machines_on(state, host) {
         state.change_machine(&name, |machine| machine.stage = Stage::Gone(now));
         if let Some(machine) = state.machines.get(&name).cloned() {
-            start_removal(state, &machine, "its host was written off", now);
+            start_removal(state, &machine, (DisruptionReason::Healing, "its host was written off"), now);
         }
     }
 }

@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::model::cluster::{Cluster, ClusterState, LastChange};
 use crate::model::hold::StoredHold;
 use crate::model::name::{Name, Owner};
+use crate::model::operation::Orders;
 use crate::model::status::NextBatch;
 use crate::model::text::digest;
+use crate::operation::{await_status, keep_latest_orders};
 
 /// The record lives in an annotation, which has a size limit and is rewritten with each renewal.
 const MOST_HOLDS: usize = 50;
@@ -38,6 +40,9 @@ pub struct ClusterRecord {
     /// The groups that are between two batches.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub next_batches: BTreeMap<Name, NextBatch>,
+    /// What has been ordered for each operation, and which have failed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub orders: BTreeMap<Name, Orders>,
     /// The first few changes in the server's files that are not in force.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<StoredHold>,
@@ -121,6 +126,13 @@ pub fn adopt(state: &mut ClusterState, record: Option<&ClusterRecord>) {
     if is_news {
         state.advance();
     }
+    for (name, orders) in &record.orders {
+        let is_later = state.cluster.orders.get(name).is_none_or(|own| own.at < orders.at);
+        if is_later && state.cluster.operations.contains_key(name) {
+            state.cluster.orders.insert(name.clone(), orders.clone());
+            await_status(state, name);
+        }
+    }
 }
 
 /// Has a state remember the record that was written for it.
@@ -147,6 +159,12 @@ pub fn updated(
     new.next_batches = next_batches.clone();
     new.next_batches.values_mut().for_each(|next| next.is_awaited = false);
 
+    for (name, own) in &cluster.orders {
+        if new.orders.get(name).is_none_or(|recorded| recorded.at < own.at) {
+            new.orders.insert(name.clone(), own.clone());
+        }
+    }
+    keep_latest_orders(&mut new.orders, |name| cluster.operations.contains_key(name));
     // Only what no loop has reported on yet is news. Anything older may have been overtaken by another store.
     let is_news = |generation: u64| generation > state.status.generation;
     if cluster.named_at.is_some_and(|generation| is_news(generation) || record.name.is_none()) {

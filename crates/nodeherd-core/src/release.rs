@@ -132,6 +132,8 @@ fn undeclare(state: &mut ClusterState, owner: &Owner, release: &Release, now: Ti
 fn forget_owner(state: &mut ClusterState, owner: &Owner, now: Timestamp) {
     match owner {
         Owner::Rule(name) => drop(Arc::make_mut(&mut state.rules).remove(name)),
+        // It has no keys to leave, and so is never found among those to release.
+        Owner::Operation(_) => return,
         Owner::Group(name) if !name.is_default_group() => drop(state.groups.remove(name)),
         Owner::Group(name) => {
             edit::put_group(state, name, blank_spec(name), now);

@@ -29,7 +29,7 @@ pub async fn acting<T>(actor: Actor, work: impl Future<Output = T>) -> (T, bool)
 }
 
 /// Whom the writes of this task are put down to.
-pub(crate) fn actor() -> Actor {
+pub fn actor() -> Actor {
     let itself = |_| Actor { name: ITSELF.into(), action: String::new(), request_id: None };
     ACTING.try_with(|acting| acting.actor.clone()).unwrap_or_else(itself)
 }

@@ -37,7 +37,7 @@ use crate::keys::Keys;
 use crate::pool::{Connection, PATIENCE, Pool};
 use crate::stamps::StampReader;
 
-pub use self::audit::acting;
+pub use self::audit::{acting, actor};
 pub use self::credentials::HOST_IDENTITY;
 pub use self::database::Origin;
 pub use self::instances::Instances;

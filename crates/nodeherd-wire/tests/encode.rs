@@ -47,8 +47,9 @@ const OBJECTS: &str = r##"
     target: "@g"
     bootstrap: {}
     machineLabels: [{name: a_b, value: ""}, {name: c, value: " d ", triggerRollingOnUpdate: true}]
-    rollout: {strategy: replace, maxSurge: 25%, maxUnavailable: 2, drainTimeout: 1h30m, forceDrain: true, batch: 10%, interval: 5m}
-    healing: {joinTimeout: 1m, unreadyTimeout: 2m, backoff: 3s}
+    rollout: {strategy: replace, maxSurge: 25%, maxUnavailable: 2, drainTimeout: 1h30m, forceDrain: true, batch: 10%, interval: 5m,
+      maxAge: 720h, windows: [{days: [Sat, sunday], start: "22:00", duration: 6h, timeZone: Europe/Berlin}]}
+    healing: {joinTimeout: 1m, unreadyTimeout: 2m, backoff: 3s, conditions: [{type: KernelDeadlock, status: "True", for: 5m}]}
 - kind: NodeGroup
   spec:
     cluster: c
@@ -61,6 +62,10 @@ const OBJECTS: &str = r##"
 - kind: NodeRule
   spec:
     {cluster: c, nodes: [n], selector: a, groups: [g], includeControlPlane: true, leaveAfter: 1s, nodeLabels: {b: c}, nodeTaints: ["t:NoSchedule"]}
+- kind: NodeOperation
+  spec:
+    {cluster: c, nodes: [n], selector: a, groups: [g], includeControlPlane: true, image: i, check: [a, "$(b)"], run: ["007", ""],
+     reboot: true, verify: ["a\nb"], drain: false, timeout: 1m, every: 1h}
 "##;
 
 /// Credentials and their paths, and other spellings of what is exported.
@@ -95,6 +100,9 @@ fn encoded(object: &Object) -> Value {
     match object.clone() {
         Object::Member(cluster, Declared::Group(name, spec)) => encode::group(cluster.as_ref(), &name, &spec),
         Object::Member(cluster, Declared::Rule(name, spec)) => encode::rule(&cluster.unwrap(), &name, &spec),
+        Object::Member(cluster, Declared::Operation(name, spec)) => {
+            encode::operation(&cluster.unwrap(), &name, &spec)
+        }
         Object::Cluster(object) => {
             let ((uuid, uid, api_address), now) = (Default::default(), jiff::Timestamp::UNIX_EPOCH);
             let registration =
@@ -126,7 +134,7 @@ fn every_field_of_the_schema_is_exported_and_reads_back_the_same() {
     assert_eq!(decoded(&encode::documents(&exported).unwrap()), objects);
 
     let (root, text): (Value, _) = (SCHEMA.clone(), Value::from(exported).to_string());
-    let mut fields: BTreeSet<_> = ["Cluster", "NodeGroup", "NodeRule"]
+    let mut fields: BTreeSet<_> = ["Cluster", "NodeGroup", "NodeRule", "NodeOperation"]
         .iter()
         .flat_map(|kind| named_by(&root, &root["definitions"][kind]))
         .collect();

@@ -1,15 +1,14 @@
 //! Waiting for clusters to carry a change, with a progress bar.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use nodeherd_core::model::keys::DRAINING;
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_core::status::{Observation, ProgressWatch, WaitOutcome};
-use nodeherd_wire::v1::{PoolBody, Progress};
+use nodeherd_wire::v1::{DrainPhase, PoolBody, Progress, WaitBody, WaitCause};
 
 use crate::client::{Client, path};
 use crate::output;
@@ -21,6 +20,11 @@ pub struct TimeoutArgs {
     /// Give up after this many seconds without progress
     #[arg(long, default_value_t = 60, value_name = "SECONDS")]
     timeout: u32,
+}
+
+pub fn progress_bar(name: &str, nodes: usize) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template(BAR)?.progress_chars("=> ");
+    Ok(ProgressBar::new(nodes as u64).with_style(style).with_prefix(name.to_owned()))
 }
 
 /// A wait for one cluster.
@@ -59,6 +63,14 @@ pub fn fail_if_stuck(progress: &Progress) -> Result<()> {
     stuck.reduce(|all, next| format!("{all}\n  {next}")).map_or(Ok(()), |reasons| bail!("{reasons}"))
 }
 
+/// The budgets that Nodes with a change still to come may be waiting for.
+fn budget_waits(progress: &Progress) -> impl Iterator<Item = &WaitBody> {
+    progress
+        .waits
+        .values()
+        .filter(|waiting| waiting.cause != WaitCause::Window && progress.queued > progress.scheduled)
+}
+
 /// What the Nodes that are not being written wait for.
 fn delays(progress: &Progress) -> Vec<String> {
     let drains = progress.draining.iter().map(|(node, what)| format!("draining {node}: {what}"));
@@ -66,7 +78,10 @@ fn delays(progress: &Progress) -> Vec<String> {
         .next_batches
         .iter()
         .map(|(group, at)| format!("group {group}: the next batch starts at {at}"));
-    drains.chain(batches).collect()
+    // While one of its own Nodes is being drained, the rest obviously wait.
+    let waits = budget_waits(progress)
+        .filter(|waiting| waiting.cause == WaitCause::Outage || progress.draining.is_empty());
+    drains.chain(batches).chain(waits.map(|waiting| waiting.message.clone())).collect()
 }
 
 /// Why nothing has moved.
@@ -78,21 +93,37 @@ fn stall(progress: &Progress, is_seen: bool) -> String {
         (Some(waiting), ..) => waiting.clone(),
         _ if !is_seen => "the nodes are yet to be checked".into(),
         (_, Some((group, fault)), _) => format!("group {group}: {fault}"),
-        (_, _, Some((node, what))) => format!(
-            "draining {node}: {what}; the node keeps the taint {DRAINING} until the change is finished or undone"
-        ),
-        _ => format!("{} still to write", count(progress.pending, "node")),
+        (_, _, Some((node, what)))
+            if progress.drains.get(node).is_some_and(|drain| drain.phase == DrainPhase::Waiting) =>
+        {
+            format!("{node}: {what}")
+        }
+        (_, _, Some((node, what))) => {
+            format!("draining {node}: {what}; the node stays cordoned until the change is finished or undone")
+        }
+        _ => {
+            let waits = budget_waits(progress).map(|waiting| waiting.message.clone());
+            [format!("{} still to write", count(progress.pending, "node"))]
+                .into_iter()
+                .chain(waits)
+                .collect::<Vec<_>>()
+                .join("; ")
+        }
     }
 }
 
 fn observation(progress: &Progress, has_new_wait: bool) -> Observation {
+    let is_behind_other_work = budget_waits(progress).any(|waiting| waiting.cause == WaitCause::Budget)
+        && progress.drains.values().all(|drain| !drain.blocked);
     Observation {
         observed_generation: progress.observed_generation,
         outage_generation: progress.error_generation,
         is_unwatched: progress.waiting.is_some(),
-        pending_nodes: progress.pending,
+        pending_nodes: progress.pending.saturating_sub(progress.scheduled),
         is_blocked: progress.jammed,
-        has_timed_wait: progress.draining.len() > progress.blocked.len() || !progress.next_batches.is_empty(),
+        has_timed_wait: progress.draining.len() > progress.blocked.len()
+            || !progress.next_batches.is_empty()
+            || is_behind_other_work,
         has_new_wait,
         pools: progress.machines.values().map(Into::into).collect(),
     }
@@ -147,11 +178,18 @@ impl TimeoutArgs {
         Self { timeout: seconds }
     }
 
+    /// Fails once nothing has moved for the whole timeout.
+    pub fn check(self, stalled_for: Duration, why: &str) -> Result<()> {
+        if stalled_for.as_secs() >= self.timeout.into() { Err(self.gave_up(why)) } else { Ok(()) }
+    }
+
+    fn gave_up(self, why: &str) -> anyhow::Error {
+        anyhow::anyhow!("gave up after {} s without progress (see --timeout): {why}", self.timeout)
+    }
+
     /// Waits until no write is pending, and returns how the Nodes stand then.
     pub async fn settle(self, client: &Client, goal: &Goal<'_>, bars: &MultiProgress) -> Result<Progress> {
-        let style = ProgressStyle::with_template(BAR)?.progress_chars("=> ");
-        let bar = bars
-            .add(ProgressBar::new(goal.writes as u64).with_style(style).with_prefix(goal.cluster.to_owned()));
+        let bar = bars.add(progress_bar(goal.cluster, goal.writes)?);
         let outcome = self.follow(client, goal, &bar).await;
         bar.finish_and_clear();
         outcome
@@ -188,11 +226,7 @@ impl TimeoutArgs {
                     bail!(PlanOutdated(progress.error.unwrap_or_default()))
                 }
                 WaitOutcome::Unreachable => bail!("{}", progress.error.unwrap_or_default()),
-                WaitOutcome::Stalled => bail!(
-                    "gave up after {} s without progress (see --timeout): {}",
-                    self.timeout,
-                    stall(&progress, is_observed)
-                ),
+                WaitOutcome::Stalled => return Err(self.gave_up(&stall(&progress, is_observed))),
                 WaitOutcome::Settled | WaitOutcome::InProgress => {}
             }
             // Short waits end promptly, and long ones cost the server little.
@@ -213,6 +247,27 @@ fn failures(progress: &Progress) -> String {
     let more = progress.failed.saturating_sub(progress.failures.len());
     lines.extend((more > 0).then(|| format!("and {more} more")));
     format!("{} of {} out of step\n  {}", progress.failed, count(progress.nodes, "node"), lines.join("\n  "))
+}
+
+/// The windows that what was waited for still needs.
+fn awaited_windows(goal: &Goal<'_>, progress: &Progress) -> Option<String> {
+    let is_awaited = |waiting: &&WaitBody| {
+        waiting.cause == WaitCause::Window && waiting.objects.iter().any(|object| goal.names(object))
+    };
+    let of_nodes = progress
+        .waits
+        .values()
+        .filter(|_| progress.scheduled > 0)
+        .filter(is_awaited)
+        .map(|waiting| waiting.message.clone());
+    let of_machines = progress.machines.iter().filter_map(|(group, pool)| {
+        Some(format!("the next window of group {group} opens at {}", pool.next_window.as_ref()?))
+    });
+    of_nodes
+        .chain(of_machines)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .reduce(|all, next| format!("{all}, and {next}"))
 }
 
 /// Says how a cluster stands once it has settled, or fails with the reasons why what was waited for is not in step.
@@ -237,10 +292,19 @@ pub fn verdict(client: &Client, goal: &Goal<'_>, mut progress: Progress) -> Resu
     } else {
         String::new()
     };
-    let in_step = count(progress.nodes.saturating_sub(progress.paused + progress.failed), "node");
+    let in_step =
+        count(progress.nodes.saturating_sub(progress.paused + progress.failed + progress.scheduled), "node");
     let cluster = goal.cluster;
+    if let Some(windows) = awaited_windows(goal, &progress) {
+        if client.is_in_process() {
+            bail!("it has not converged: {windows}; apply again then, or run `nodeherd serve`");
+        }
+        lines.push(format!("Cluster {cluster} has not converged: {windows}. The server goes on then."));
+        return Ok(lines.join("\n"));
+    }
     lines.push(match &progress.paused_groups[..] {
         [] if others_fail => format!("Cluster {cluster} carries this change, but other groups or rules have failed; see `nodeherd status`."),
+        [] if progress.scheduled > 0 => format!("Cluster {cluster} carries this change, but others wait for a window; see `nodeherd status`."),
         [] => format!("Cluster {cluster} has converged: {in_step} in step{paused}."),
         groups => format!(
             "Cluster {cluster} has not converged, since group {} is paused: {in_step} in step{paused}; `nodeherd nodegroup resume` goes on.",
@@ -258,7 +322,7 @@ pub struct WaitArgs {
     wait: bool,
 
     #[command(flatten)]
-    timeout: TimeoutArgs,
+    pub timeout: TimeoutArgs,
 }
 
 impl WaitArgs {
@@ -277,17 +341,24 @@ impl WaitArgs {
 
     /// Waits likewise for the keys of a deleted owner to go, and says how it went.
     pub async fn shed(self, client: &Client, cluster: &str, owner: &str) -> Result<()> {
+        let traces = if owner.starts_with("operation/") { "marks" } else { "keys" };
         match self.settle(client, cluster).await? {
-            None => {
-                output::note(format_args!("Deleted {owner}. The server is taking its keys off the nodes."));
-            }
+            None => output::note(format_args!(
+                "Deleted {owner}. The server is taking its {traces} off the nodes."
+            )),
             Some(progress) if progress.shedding.iter().any(|left| left == owner) => {
                 fail_if_stuck(&progress)?;
+                if let Some(windows) = awaited_windows(
+                    &Goal { named: Some(vec![owner.into()]), ..Goal::present(cluster) },
+                    &progress,
+                ) {
+                    bail!("{owner} is deleted, but its nodes are still there: {windows}");
+                }
                 bail!(
-                    "{owner} is deleted, but paused or failing nodes still carry its keys; see `nodeherd node list`"
+                    "{owner} is deleted, but paused or failing nodes still carry its {traces}; see `nodeherd node list`"
                 );
             }
-            Some(_) => output::note(format_args!("Deleted {owner}, and took its keys off the nodes.")),
+            Some(_) => output::note(format_args!("Deleted {owner}, and took its {traces} off the nodes.")),
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ mod plan_markdown;
 mod plan_output;
 mod plan_text;
 mod plugin;
+mod waiting;
 
 use std::process::ExitCode;
 

@@ -41,7 +41,13 @@ pub fn details(plan: &Plan, listed: Listed) -> String {
 /// What happens to a group or rule. One that Nodes carry is new only to this store, which says nothing.
 fn action_of(source: &SourcePlan) -> ObjectAction {
     match source.action {
-        ObjectAction::Create if source.on_nodes && source.changes.is_empty() => ObjectAction::None,
+        ObjectAction::Create
+            if source.on_nodes
+                && source.changes.is_empty()
+                && (source.kind != SourceKind::Operation || source.nodes.is_empty()) =>
+        {
+            ObjectAction::None
+        }
         ObjectAction::Create if source.on_nodes => ObjectAction::Update,
         action => action,
     }
@@ -147,7 +153,11 @@ fn source_lines(source: &SourcePlan, machines: &[&MachinePlan]) -> Vec<String> {
     let action = remark(action_of(source));
     let members = match source.nodes.len() {
         0 if source.action == ObjectAction::Delete || !machines.is_empty() => String::new(),
+        0 if source.kind == SourceKind::Operation => ": no node is waiting for it".into(),
         0 => ": matches no node".into(),
+        nodes if source.kind == SourceKind::Operation => {
+            format!(": yet to finish on {}: {}", count(nodes, "node"), some_of(&source.nodes, NAMES))
+        }
         nodes => format!(": {}: {}", count(nodes, "node"), some_of(&source.nodes, NAMES)),
     };
     let mut lines = vec![format!("{} {}{action}{members}", source.kind, source.name)];

@@ -108,3 +108,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ last 
 subjects:
   - {kind: ServiceAccount, name: {{ last . | quote }}, namespace: {{ (first .).Release.Namespace | quote }}}
 {{- end }}
+
+{{- define "nodeherd.operationsNamespace" -}}
+{{ (.Values.operations).namespace | default "kube-system" }}
+{{- end }}

@@ -13,7 +13,7 @@ rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  # To empty a Node within its pods' budgets before it gets a NoExecute taint.
+  # To drain a Node within its pods' budgets.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.webhook.enabled }}
@@ -24,12 +24,12 @@ rules:
   {{- end }}
   {{- if include "nodeherd.crds" . }}
   # It cannot change a spec, nor approve one.
-  - {apiGroups: [nodeherd.io], resources: [nodegroups, noderules], verbs: [list, watch]}
-  - {apiGroups: [nodeherd.io], resources: [nodegroups/status, noderules/status], verbs: [patch]}
+  - {apiGroups: [nodeherd.io], resources: [nodegroups, noderules, nodeoperations], verbs: [list, watch]}
+  - {apiGroups: [nodeherd.io], resources: [nodegroups/status, noderules/status, nodeoperations/status], verbs: [patch]}
   # To tell the deletion of a CRD from that of its objects.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [nodegroups.nodeherd.io, noderules.nodeherd.io]
+    resourceNames: [nodegroups.nodeherd.io, noderules.nodeherd.io, nodeoperations.nodeherd.io]
     verbs: [get]
   {{- if .Values.webhook.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
@@ -55,3 +55,22 @@ kind: RoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+{{- if (.Values.operations).enabled }}
+{{- $namespace := include "nodeherd.operationsNamespace" . }}
+---
+# Whoever can make a privileged pod is root on every Node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "nodeherd.clusterMetadata" (list . (print $name "-operations")) }}
+  namespace: {{ $namespace | quote }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "nodeherd.clusterMetadata" (list . (print $name "-operations")) }}
+  namespace: {{ $namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ print $name "-operations" | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

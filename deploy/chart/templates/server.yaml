@@ -54,6 +54,10 @@ spec:
         - {key: startup-taint.cluster-autoscaler.kubernetes.io/nodeherd, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/master, operator: Exists}
+        {{- if (.Values.operations).enabled }}
+        # An operation can drain the only Node that the server may run on.
+        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+        {{- end }}
         {{- range .Values.server.tolerations }}
         - {{ toJson . }}
         {{- end }}
@@ -83,6 +87,10 @@ spec:
             {{- if .Values.server.tlsSecret }}
             - --tls-cert=/etc/nodeherd/tls/tls.crt
             - --tls-key=/etc/nodeherd/tls/tls.key
+            {{- end }}
+            {{- if (.Values.operations).enabled }}
+            - --allow-operations
+            - {{ include "nodeherd.arg" (print "--operations-namespace=" (include "nodeherd.operationsNamespace" .)) }}
             {{- end }}
             {{- if .Values.prune }}
             - --prune

@@ -56,6 +56,10 @@ fn assert_exportable(declared: &Declared) {
             assert_storable(spec);
             encode::rule(&cluster, name, spec)
         }
+        Declared::Operation(name, spec) => {
+            assert_storable(spec);
+            encode::operation(&cluster, name, spec)
+        }
     };
     assert_eq!(through_a_file(object), Object::Member(Some(cluster), declared.clone()));
 }

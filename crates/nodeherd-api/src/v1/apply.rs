@@ -32,7 +32,8 @@ async fn plan(
     JsonText(body): JsonText<LARGE, MAX_VALUES>,
 ) -> Reply<Json<Plan>> {
     let (request, objects) = ApplyRequest::split(&body).map_err(bad_body)?;
-    let (input, warnings) = request.decode_split(&objects).map_err(Failure::of_objects)?;
+    let (mut input, warnings) = request.decode_split(&objects).map_err(Failure::of_objects)?;
+    input.spares_operations = context.caller.grant.project.is_some();
     let preview = if request.against_objects {
         control.applier.plan_against_objects(&context.caller, input, crd::read).await?
     } else {
@@ -50,7 +51,8 @@ async fn apply(
     JsonText(body): JsonText<LARGE, MAX_VALUES>,
 ) -> Reply<Json<Plan>> {
     let (request, objects) = ApplyRequest::split(&body).map_err(bad_body)?;
-    let (input, warnings) = request.decode_split(&objects).map_err(Failure::of_objects)?;
+    let (mut input, warnings) = request.decode_split(&objects).map_err(Failure::of_objects)?;
+    input.spares_operations = context.caller.grant.project.is_some();
     let options = ApplyOptions {
         take_over: request.take_over,
         allow_conflicts: request.allow_conflicts,

@@ -167,11 +167,12 @@ async fn list_nodes(
 ) -> Reply<Json<NodeList>> {
     let state = control.clusters.get(&context.caller, &path.cluster).await?;
     let nodes = control.connections.nodes(&state).await?;
+    let state = control.clusters.with_current_drains(state, nodes.iter().map(|(node, _)| node));
     let machines =
         control.providers.machines(&state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await?;
     let nodes = nodes.iter().map(|(node, plan)| {
         NodeBody::new(node, plan, state.status.failure(&node.name))
-            .draining(state.status.drain_message(&node.name))
+            .draining(state.status.drains.get(&node.name))
     });
     Ok(Json(NodeList::new(nodes, machines)))
 }

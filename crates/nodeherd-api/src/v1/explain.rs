@@ -18,11 +18,11 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct InNode {
+pub struct InNode {
     /// The cluster's name or uuid.
-    cluster: String,
+    pub cluster: String,
     /// The name of the Node, or of a machine that has none.
-    node: String,
+    pub node: String,
 }
 
 /// Says why a Node is in its group and in no other, and where each label, taint and metadata key comes from.

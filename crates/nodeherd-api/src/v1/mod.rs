@@ -3,11 +3,13 @@
 mod apply;
 mod clusters;
 mod doctor;
+mod drains;
 mod explain;
 mod files;
 mod history;
 mod metrics;
 mod nodegroups;
+mod operations;
 mod release;
 mod rules;
 mod sign_in;
@@ -34,11 +36,13 @@ pub fn routes() -> Routes {
     apply::routes()
         .merge(clusters::routes())
         .merge(doctor::routes())
+        .merge(drains::routes())
         .merge(explain::routes())
         .merge(files::routes())
         .merge(history::routes())
         .merge(metrics::routes())
         .merge(nodegroups::routes())
+        .merge(operations::routes())
         .merge(release::routes())
         .merge(rules::routes())
         .merge(sign_in::routes())

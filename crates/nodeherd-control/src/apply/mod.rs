@@ -128,16 +128,15 @@ impl Applier {
         permit: &Permit,
         planned: Planned,
     ) -> Result<Preview, Error> {
-        let Request { caller, input, probes, options, .. } = request;
+        let Request { caller, input, options, .. } = request;
         let Planned { mut preview, judged, hosts, stored_fingerprint } = planned;
-        let now = self.context.now();
         let mut write = self.context.store.begin().await?;
         let mut stored = write.clusters().await?;
         stored.retain(|state| caller.sees(&state.cluster.project));
         let fleet = write.fleet().await?;
         let mut after = Fleet::clone(&fleet);
         preview.fleet = after.declare(&input.fleet).map_err(Error::Input)?;
-        let mut resolution = resolve(caller, input, &stored, &after, probes, now)?;
+        let mut resolution = resolve(&self.context, request, &stored, &after)?;
         // The holds were found before the transaction, and must still be the whole truth.
         if (input.is_served || options.confirm.is_some())
             && stored_fingerprint != preview::fingerprint(input, &resolution, &fleet)

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use jiff::Timestamp;
 use nodeherd_core::change::{agreement, can_move_machines};
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::input::{Input, Probes, Proposal, Resolution};
@@ -16,9 +15,10 @@ use nodeherd_core::model::problem::Located;
 use nodeherd_core::preview::{ClusterPreview, Preview};
 use nodeherd_core::record;
 
-use crate::apply::{Applier, ApplyOptions};
+use super::{Applier, ApplyOptions};
 use crate::changes::{Judged, Judging, Observed};
 use crate::connections::Purpose;
+use crate::context::Context;
 use crate::error::Error;
 
 /// One `plan` or `apply`.
@@ -46,15 +46,18 @@ pub(super) type Seen = (Proposal, Result<Observed, String>);
 
 /// `fleet` is the hosts as the input leaves them.
 pub(super) fn resolve(
-    caller: &Caller,
-    input: &Input,
+    context: &Context,
+    request: Request<'_>,
     stored: &[Arc<ClusterState>],
     fleet: &Fleet,
-    probes: &Probes,
-    now: Timestamp,
 ) -> Result<Resolution, Error> {
-    let mut resolution = input.resolve(stored, probes, now);
+    let Request { caller, input, probes, .. } = request;
+    let mut resolution = input.resolve(stored, probes, context.now());
     resolution.problems.extend(input.check_machines(&resolution, fleet, caller));
+    // A plan with no server is for a server elsewhere, which may well allow them.
+    let refusal =
+        context.operations_refusal().filter(|_| context.is_server() || request.purpose == Purpose::Write);
+    resolution.problems.extend(input.check_operations(&resolution, caller, refusal));
     resolution.problems.extend(input.invalid.iter().cloned());
     let stops_all =
         |located: &Located| located.1.is_error() && !(input.is_served && input.is_of_one_member(located));
@@ -74,14 +77,14 @@ impl Applier {
         request: Request<'_>,
         stored: &[Arc<ClusterState>],
     ) -> Result<Planned, Error> {
-        let Request { caller, input, probes, .. } = request;
+        let Request { caller, input, .. } = request;
         if !input.fleet.is_empty() && caller.grant.project.is_some() {
             return Err(Error::Forbidden("a tenant cannot plan host groups or projects"));
         }
         let hosts_before = self.context.store.fleet().await?;
         let mut hosts_after = Fleet::clone(&hosts_before);
         let fleet = hosts_after.declare(&input.fleet).map_err(Error::Input)?;
-        let resolution = resolve(caller, input, stored, &hosts_after, probes, self.context.now())?;
+        let resolution = resolve(&self.context, request, stored, &hosts_after)?;
         let stored_fingerprint = fingerprint(input, &resolution, &hosts_before);
         let Resolution { mut proposals, mut problems } = resolution;
 
@@ -173,6 +176,7 @@ impl Applier {
         }
         let is_compared = input.compared.contains_key(&proposal.after.cluster.name);
         let prunes = |owner: &Owner| match cluster_record {
+            _ if !input.may_prune(owner) => false,
             Some(known) => {
                 !known.from_commands.contains(&record::mark(owner))
                     && known.definition_of(owner).is_some() == is_compared

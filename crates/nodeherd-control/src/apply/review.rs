@@ -80,7 +80,14 @@ impl Applier {
         let hosts = self.context.store.fleet().await?;
         let mut resolution = input.resolve(&self.context.store.clusters().await?, &probes, now);
         let of_machines = input.check_machines(&resolution, &hosts, &Caller::LOCAL);
-        let problems = resolution.problems.into_iter().chain(of_machines).map(|(_, problem)| problem);
+        let of_operations =
+            input.check_operations(&resolution, &Caller::LOCAL, self.context.operations_refusal());
+        let problems = resolution
+            .problems
+            .into_iter()
+            .chain(of_machines)
+            .chain(of_operations)
+            .map(|(_, problem)| problem);
         let mut problems: Vec<_> =
             problems.filter(|problem| problem.owner.as_ref() == Some(&owner)).collect();
         if problems.iter().any(Problem::is_error) {

@@ -34,7 +34,7 @@ use crate::providers::forecast;
 
 /// A cluster as it is just now.
 pub(crate) struct Observed {
-    client: Cluster,
+    pub client: Cluster,
     listing: (Instant, Listing),
     /// It is empty if there is none, or if a reader may not see it.
     pub lease: StoredLease,

@@ -25,6 +25,7 @@ use nodeherd_core::preview::Preview;
 use nodeherd_core::{edit, record, validate};
 
 pub(crate) use self::judge::{Judged, Judging, Observed};
+pub(crate) use self::pods::index_pods;
 use crate::auth::require_writer;
 use crate::connections::{Connections, Purpose};
 use crate::context::{Context, visible};

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::lock;
 
 /// A listing that fails is noted in the index. Single pods are kept only for the Nodes that `node_diffs` rewrites.
-pub(super) async fn index_pods(client: &Cluster, node_diffs: &NodeDiffs) -> PodIndex {
+pub(crate) async fn index_pods(client: &Cluster, node_diffs: &NodeDiffs) -> PodIndex {
     let pod_index = Mutex::new(PodIndex::new(node_diffs));
     let workloads = Resource::WORKLOADS.map(|resource| {
         list(client, &pod_index, resource, move |pod_index, workload| {

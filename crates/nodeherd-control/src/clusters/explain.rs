@@ -41,6 +41,7 @@ impl Clusters {
         if node.is_none() && machine.is_none() {
             return Err(Error::missing("node", name));
         }
+        let state = self.with_current_drains(state, node.iter());
         let mut desired = Desired::new(&state);
         self.connections.load_launch_keys(&state, &mut desired, node.iter()).await?;
         let explanation = node.as_ref().map(|node| desired.explain(&state, node, self.context.now()));

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::{ClusterState, LastChange};
+use nodeherd_core::model::disruption::DrainPhase;
 use nodeherd_core::model::node::Node;
 use nodeherd_core::model::status::{ClusterStatus, Outage};
+use nodeherd_core::plan::Desired;
 use nodeherd_core::record;
 use nodeherd_core::status::{NodeStatus, count_nodes};
+use nodeherd_core::tracker::Tracker;
 
-use crate::clusters::Clusters;
+use super::Clusters;
 use crate::connections::Purpose;
 use crate::error::Error;
 use crate::providers::merge_pools;
@@ -48,6 +51,30 @@ impl Clusters {
             return state;
         }
         self.look_now(&state).await.0
+    }
+
+    /// The same for its drains alone, given Nodes that have just been read.
+    pub fn with_current_drains<'a>(
+        &self,
+        state: Arc<ClusterState>,
+        nodes: impl Iterator<Item = &'a Node>,
+    ) -> Arc<ClusterState> {
+        if self.context.is_server() || self.loops.is_running(&state.cluster.uuid) {
+            return state;
+        }
+        let concerned = nodes.filter(|node| node.is_out() || node.drain_request.is_some()).cloned().collect();
+        let mut drains = Tracker::glance(Desired::new(&state), concerned, self.context.now()).drains;
+        // A command that is still running knows more.
+        for (node, drain) in drains.iter_mut().filter(|(_, drain)| drain.phase == DrainPhase::Evicting) {
+            *drain = state
+                .status
+                .drains
+                .get(node)
+                .filter(|known| known.reason == drain.reason)
+                .unwrap_or(drain)
+                .clone();
+        }
+        with_status(&state, ClusterStatus { drains, ..ClusterStatus::clone(&state.status) })
     }
 
     /// The caller's clusters, or one of them, each read from its API server just now. With each comes its last change.
@@ -102,10 +129,11 @@ impl Clusters {
             |node: &Node, plan| NodeStatus::of(plan).unless_failed(state.status.failure(&node.name));
         let verdicts: Vec<_> =
             nodes.iter().map(|(node, plan)| (node.name.as_str(), verdict(node, plan))).collect();
-        let counted =
+        let mut counted =
             count_nodes(state.cluster.generation, verdicts.iter().map(|(name, verdict)| (*name, verdict)));
         let reported = ClusterStatus::clone(&state.status);
         if self.context.is_server() {
+            counted.take_schedule_from(&reported);
             // Only the loop knows of machines, drains and batches, and of those only up to its own generation.
             let ClusterStatus { all, sources, other_failures, .. } = counted;
             return Ok(ClusterStatus { all, sources, other_failures, ..reported });
@@ -113,6 +141,8 @@ impl Clusters {
         let pools =
             self.providers.pools_now(state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await;
         let pools = merge_pools(pools, self.providers.capi_pools_now(state).await);
+        let nodes: Vec<_> = nodes.into_iter().map(|(node, _)| node).collect();
+        counted.take_drains_from(Tracker::glance(Desired::new(state), nodes, self.context.now()));
         Ok(ClusterStatus { pools, failing_since: reported.failing_since, ..counted })
     }
 }

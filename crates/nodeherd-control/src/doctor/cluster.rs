@@ -83,6 +83,7 @@ impl Doctor {
         let webhook = serving.and_then(|serving| serving.webhook.as_ref());
         let duties = Duties {
             serves: serving.is_some(),
+            operations_namespace: self.context.operations_namespace(),
             follows_crds: state.is_some_and(|state| self.admission.follows_crds_of(state)),
             installs_policy: serving.is_some_and(|serving| serving.installs_policy),
             webhook: webhook.map(|webhook| {

@@ -17,6 +17,7 @@ use nodeherd_core::machine::{
     record_outcome,
 };
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::disruption::MachineDemands;
 use nodeherd_core::model::machine::ProviderScope;
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::status::PoolStatus;
@@ -145,11 +146,12 @@ impl<'a> Machines<'a> {
     }
 
     /// Plans, stores what that changes, and starts the steps. Returns the state that it leaves.
-    pub async fn pass(&mut self, tracker: &Tracker) -> Result<Arc<ClusterState>, Fault> {
+    pub async fn pass(&mut self, tracker: &mut Tracker) -> Result<Arc<ClusterState>, Fault> {
         self.pass_at = None;
         let state = self.cluster_loop.state().await?;
         if !state.makes_machines() && state.cluster.pools.is_empty() {
             self.pools.clear();
+            tracker.set_demands(MachineDemands::default(), self.cluster_loop.now());
             return Ok(state);
         }
         let ended = std::mem::take(&mut self.ended);
@@ -160,7 +162,11 @@ impl<'a> Machines<'a> {
             }
             self.step_history.end(step, outcome.clone(), *at);
         }
+        tracker.review(self.cluster_loop.now());
         let (state, pass) = self.plan_and_store(state, tracker, &ended).await?;
+        if tracker.set_demands(pass.demands, self.cluster_loop.now()) {
+            self.nudge();
+        }
         self.step_history.tidy(&state.machines);
         for step in pass.steps {
             self.start(&state, step);
@@ -194,7 +200,7 @@ impl<'a> Machines<'a> {
                 &self.step_history,
                 self.cluster_loop.now(),
             );
-            let pass = world.limited_to(tracker.desired().scope()).plan(
+            let pass = world.with_drains(tracker.drains()).limited_to(tracker.desired().scope()).plan(
                 &mut after,
                 load,
                 &uuid::Uuid::new_v4().to_string(),
@@ -245,6 +251,7 @@ impl<'a> Machines<'a> {
             for pool in pools.values_mut().filter(|pool| pool.size.is_some()) {
                 pool.pending = pool.pending.max(1);
                 pool.stuck = None;
+                pool.next_window = None;
                 pool.activity.get_or_insert_with(|| "listing its machines".into());
             }
         }
@@ -263,7 +270,7 @@ impl<'a> Machines<'a> {
         let now = Instant::now();
         self.listings.retain(|scope, _| scopes.contains(scope));
         self.schedules.retain(|scope, _| scopes.contains(scope));
-        let is_at_rest = self.pools.values().all(|pool| pool.pending == 0);
+        let is_at_rest = !self.pools.values().any(PoolStatus::is_busy);
         if !is_at_rest {
             self.pass_by(now + TICK);
         }

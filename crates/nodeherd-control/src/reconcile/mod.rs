@@ -6,7 +6,7 @@
 
 mod admission;
 mod capi;
-mod evict;
+mod drain;
 mod fault;
 mod guard;
 mod lease;

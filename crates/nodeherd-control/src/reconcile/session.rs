@@ -7,13 +7,15 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nodeherd_core::change::Mandate;
+use nodeherd_core::disruption::JobOutcome;
 use nodeherd_core::lease::RENEW;
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::event_reason::EventReason;
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::node::Node;
-use nodeherd_core::model::status::{ClusterStatus, NextBatch};
+use nodeherd_core::model::status::{ClusterStatus, NextBatch, PoolStatus};
 use nodeherd_core::plan::Desired;
-use nodeherd_core::tracker::{EventReason, PodCheckResult, Tracker, Work, WriteOutcome};
+use nodeherd_core::tracker::{Tracker, Work, WriteOutcome};
 use nodeherd_drivers::kubernetes::{Cluster, Event, Watch};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -42,6 +44,9 @@ const REPORT_DELAY: Duration = Duration::from_millis(200);
 /// A report counts every Node, so at a fixed pace the reports of a change would cost the square of their number.
 const REPORT_DELAY_PER_NODE: Duration = Duration::from_micros(200);
 
+/// How often a loop that does not watch lists the Nodes while it drains some, besides a pause for each Node.
+const RELIST_GAP: Duration = Duration::from_secs(2);
+const RELIST_GAP_PER_NODE: Duration = Duration::from_millis(2);
 /// How many plans may wait for the Nodes at once. Any more list them for themselves.
 const NODE_REQUESTS: usize = 64;
 
@@ -66,6 +71,8 @@ struct Session<'a> {
     report_at: Option<Instant>,
     /// When the status last failed to be stored, unless it has been since.
     unreported_at: Option<Instant>,
+    /// When the Nodes were last listed, if they are not watched.
+    listed_at: Option<Instant>,
     reloaded_at: Instant,
     reload_at: Instant,
 }
@@ -97,6 +104,9 @@ impl Loop {
         let mut desired = Desired::new(state).limited_to(&self.signals.scope());
         self.services.connections.load_launch_keys(state, &mut desired, nodes.iter()).await?;
         let mut tracker = Tracker::new(desired, nodes, self.now());
+        if let Some(namespace) = self.services.context.operations_namespace() {
+            tracker.allow_operations(namespace);
+        }
         // The store has them from a release that kept no record.
         tracker.resume(&state.status.next_batches);
         tracker.resume(&synced.record.next_batches);
@@ -142,7 +152,8 @@ impl Loop {
         let (_, listing) = services.connections.list(&first, &client).await?;
         let (sender, events) = mpsc::channel(256);
         // A one-shot command watches too if it has to see Nodes join.
-        if services.context.is_server() || first.makes_machines() {
+        let watches = services.context.is_server() || first.makes_machines();
+        if watches {
             background.spawn(forward(client.watch_nodes(listing.resource_version).await?, sender.clone()));
         }
         if services.context.is_server() {
@@ -168,7 +179,7 @@ impl Loop {
             cluster_loop: self,
             machines: Machines::new(self, client.clone(), deadline.clone()),
             capi: Capi::start(self, deadline.clone(), &mut background),
-            writer: Writer::new(client.clone(), deadline, services.context.clock.clone()),
+            writer: Writer::new(client.clone(), deadline),
             gauges: services.context.metrics.of_loop(&state),
             synced: (now, state.cluster.generation, record.next_batches),
             mandate,
@@ -179,6 +190,7 @@ impl Loop {
             reported: None,
             report_at: Some(now),
             unreported_at: None,
+            listed_at: (!watches).then_some(now),
             reloaded_at: now,
             reload_at: now + POLL,
         };
@@ -215,6 +227,10 @@ impl Session<'_> {
                 .as_ref()
                 .is_none_or(|status| status.generation != generation || status.all.pending > 0);
             let is_done = self.tasks.is_empty() && self.tracker.is_idle();
+            // While pods are waited for, the loop is idle many times a second.
+            let is_awaited = is_awaited
+                && (self.tracker.drains().by_node.is_empty()
+                    || self.reported.as_ref().is_none_or(|status| status.generation != generation));
             let report_at = self.report_at.map(|at| if is_awaited && is_done { Instant::now() } else { at });
             let report_at = report_at.map(|at| self.unreported_at.map_or(at, |failed| at.max(failed + POLL)));
             let tick_in = self
@@ -241,10 +257,11 @@ impl Session<'_> {
                 () = sleep_until(self.reload_at) => self.reload(false).await?,
                 () = sleep(tick_in.unwrap_or(POLL)), if tick_in.is_some() => {
                     // No batch starts before the cluster has been asked whether someone has paused its group.
-                    if !self.synced.2.is_empty() {
+                    if self.synced.2.values().any(|next| next.at <= self.cluster_loop.now() + POLL) {
                         self.reload(true).await?;
                     }
                     self.tracker.tick(self.cluster_loop.now());
+                    self.machines.nudge();
                     self.report_soon();
                 }
                 () = sleep_until(report_at.unwrap_or(self.reload_at)), if report_at.is_some() => self.report().await?,
@@ -258,9 +275,7 @@ impl Session<'_> {
         {
             match work {
                 Work::Write(job) => self.tasks.spawn(self.writer.clone().write(job)),
-                Work::PodCheck(pod_check) => {
-                    self.tasks.spawn(self.writer.clone().check_and_evict_pods(pod_check))
-                }
+                Work::Disruption(job) => self.tasks.spawn(self.writer.clone().disrupt(job)),
             };
         }
         while let Some((node, key)) = self.tracker.next_inquiry() {
@@ -268,7 +283,9 @@ impl Session<'_> {
         }
         while let Some(event) = self.tracker.next_event() {
             // A Node that is out of step is logged as it is reported.
-            if event.reason != EventReason::OutOfStep {
+            if !event.reason.is_warning() {
+                tracing::info!(node = %event.name, "{}", event.message);
+            } else if event.reason != EventReason::OutOfStep {
                 tracing::warn!(node = %event.name, "{}", event.message);
             }
             self.tasks.spawn(self.writer.clone().tell(event));
@@ -284,7 +301,7 @@ impl Session<'_> {
     }
 
     async fn tend_machines(&mut self) -> Result<(), Fault> {
-        let state = self.machines.pass(&self.tracker).await?;
+        let state = self.machines.pass(&mut self.tracker).await?;
         if !Arc::ptr_eq(&state.machines, &self.state.machines) {
             self.tracker.set_machines(state.machines.clone(), self.cluster_loop.now());
         }
@@ -344,11 +361,17 @@ impl Session<'_> {
                 self.tracker.finish(&job, outcome, self.cluster_loop.now());
                 self.machines.nudge();
             }
-            Done::PodCheck(pod_check, finding) => {
-                if matches!(finding, PodCheckResult::Failed(..)) {
-                    self.cluster_loop.services.context.metrics.count_error(Driver::Kubernetes);
+            Done::Disruption(job, outcome) => {
+                match &outcome {
+                    JobOutcome::Written(_) => self.gauges.count_write(),
+                    JobOutcome::Failed(_, reason) => {
+                        self.cluster_loop.services.context.metrics.count_error(Driver::Kubernetes);
+                        tracing::debug!(node = %job.node.name, "{reason}");
+                    }
+                    _ => {}
                 }
-                self.tracker.finish_pod_check(&pod_check, finding, self.cluster_loop.now());
+                self.tracker.finish_job(&job, outcome, self.cluster_loop.now());
+                self.machines.nudge();
             }
             Done::Blame(node, key, Some(manager)) => {
                 self.tracker.blame(&node, key.as_ref(), &manager, self.cluster_loop.now());
@@ -376,7 +399,26 @@ impl Session<'_> {
         }
     }
 
+    /// A budget counts Nodes that fail meanwhile, and a drain waits for volumes, so neither can go by an old listing.
+    async fn relist_for_drains(&mut self) -> Result<(), Fault> {
+        let nodes =
+            self.reported.as_ref().map_or(0, |status| status.all.nodes).try_into().unwrap_or(u32::MAX);
+        let is_due =
+            self.listed_at.is_some_and(|time| time.elapsed() >= RELIST_GAP + RELIST_GAP_PER_NODE * nodes);
+        if is_due && !self.tracker.drains().by_node.is_empty() {
+            match self.writer.guarded(Cluster::nodes).await? {
+                Ok(listing) => self.tracker.refresh(listing.nodes, self.cluster_loop.now()),
+                Err(error) if error.is_transient() => {}
+                Err(error) => return Err(error.into()),
+            }
+            self.listed_at = Some(Instant::now());
+            self.report_soon();
+        }
+        Ok(())
+    }
+
     async fn reload(&mut self, must_sync: bool) -> Result<(), Fault> {
+        self.relist_for_drains().await?;
         self.reload_at = Instant::now() + POLL;
         // The Lease is ours, so a take-over has nothing to do now, and must not lie in wait for a successor.
         self.cluster_loop.signals.take_over.store(false, Ordering::Relaxed);
@@ -385,10 +427,11 @@ impl Session<'_> {
             return Err(Fault::Reconfigured);
         }
         let is_busy = self.reported.as_ref().is_none_or(|status| {
-            status.all.pending > 0 || status.pools.values().any(|pool| pool.pending > 0)
+            status.all.pending > status.all.scheduled || status.pools.values().any(PoolStatus::is_busy)
         });
-        let is_news =
-            state.cluster.generation != self.synced.1 || state.cluster.holds != self.state.cluster.holds;
+        let is_news = state.cluster.generation != self.synced.1
+            || state.cluster.holds != self.state.cluster.holds
+            || state.cluster.orders != self.state.cluster.orders;
         if must_sync || is_news || is_busy || self.synced.0.elapsed() >= RENEW {
             match self.sync_record().await? {
                 Some(synced) => state = synced,
@@ -413,7 +456,9 @@ impl Session<'_> {
             self.tend_machines().await?;
             self.reloaded_at = Instant::now();
             self.report_soon();
-        } else if self.mandate.is_none() && self.reported.as_ref() != Some(&state.status) {
+        } else if self.mandate.is_none()
+            && !self.reported.as_ref().is_some_and(|reported| state.status.is_record_of(reported))
+        {
             // Another process has written the status, while it waited for this Lease.
             self.reported = None;
             self.report_soon();
@@ -424,6 +469,7 @@ impl Session<'_> {
 
     async fn report(&mut self) -> Result<(), Fault> {
         self.report_at = None;
+        self.tracker.review(self.cluster_loop.now());
         let status = self.tracker.status(self.state.cluster.generation);
         let pools = merge_pools(self.machines.pools.clone(), self.capi.pools(&self.state));
         let status = ClusterStatus { pools, ..status };

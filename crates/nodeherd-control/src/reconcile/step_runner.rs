@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use nodeherd_core::machine::{ProviderError, Step, StepAction, StepOutcome, Template, drain, user_data};
+use nodeherd_core::machine::{ProviderError, Step, StepAction, StepOutcome, Template, user_data};
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_core::model::machine::Machine;
 use nodeherd_core::model::machine_name::token_id;
-use nodeherd_core::model::text::{digest, some_of};
+use nodeherd_core::model::text::digest;
 use nodeherd_core::registration::Discovery;
 use nodeherd_drivers::kubernetes::{Cluster, Error};
 
 use super::Reconcilers;
-use super::evict::evict;
 use crate::providers::Provider;
 use crate::{ca_hashes, new_secret};
 
@@ -40,8 +39,10 @@ impl StepRunner {
     pub async fn run(&self, Step { machine, action }: &Step) -> StepOutcome {
         let name = machine.name.as_str();
         match action {
-            StepAction::Drain { evicts } => of_cluster(self.drain(name, *evicts).await),
-            StepAction::Uncordon => of_cluster(self.uncordon(name).await.map(|()| StepOutcome::Done)),
+            StepAction::FindNode => {
+                let found = |_| StepOutcome::Waiting("its Node has just registered".into());
+                of_cluster(self.client.node(name).await.map(|node| node.map_or(StepOutcome::Done, found)))
+            }
             StepAction::DeleteNode(uid) => {
                 of_cluster(self.client.delete_node(name, uid).await.map(|()| StepOutcome::Done))
             }
@@ -113,33 +114,5 @@ impl StepRunner {
             template.healing.join_timeout.end(now).min(now.checked_add(LONGEST_TOKEN).unwrap_or(now));
         self.client.create_token(machine.name.as_str(), &id, &secret, expiry).await?;
         Ok(Secret::new(&format!("{id}.{}", secret.expose())))
-    }
-
-    /// The Node is read anew, since it may have registered, or been paused, since the plan was made.
-    async fn drain(&self, name: &str, evicts: bool) -> Result<StepOutcome, Error> {
-        let Some(node) = self.client.node(name).await? else { return Ok(StepOutcome::Done) };
-        if node.paused {
-            return Ok(StepOutcome::Waiting("its Node is paused".into()));
-        }
-        if !node.unschedulable {
-            self.client.cordon(&node, true).await?;
-        }
-        let pods = drain::in_the_way(node.readiness, self.client.pods_on(name).await?);
-        let mut refusal = None;
-        for pod in pods.iter().filter(|pod| evicts && !pod.is_terminating) {
-            refusal = refusal.or(evict(&self.client, pod).await?);
-        }
-        let names: Vec<_> = pods.iter().map(ToString::to_string).collect();
-        let waiting = || {
-            StepOutcome::Waiting(refusal.unwrap_or_else(|| format!("waiting for pod {}", some_of(&names, 3))))
-        };
-        Ok(if pods.is_empty() { StepOutcome::Done } else { waiting() })
-    }
-
-    async fn uncordon(&self, name: &str) -> Result<(), Error> {
-        match self.client.node(name).await?.filter(|node| node.cordoned && !node.paused) {
-            Some(node) => self.client.cordon(&node, false).await,
-            None => Ok(()),
-        }
     }
 }

@@ -1,23 +1,23 @@
-//! Carries out what the tracker has decided for one Node: a guarded write, or listing and evicting its pods.
+//! Carries out what the tracker has decided for one Node: a guarded write, or a job of the disruption engine.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use nodeherd_core::disruption::{Job, JobOutcome};
 use nodeherd_core::model::keys::Key;
 use nodeherd_core::model::node::Node;
-use nodeherd_core::tracker::{Event, NodeWrite, PodCheck, PodCheckResult, WriteFailure, WriteOutcome};
+use nodeherd_core::retry::WriteFailure;
+use nodeherd_core::tracker::{Event, NodeWrite, WriteOutcome};
 use nodeherd_drivers::kubernetes::{Cluster, Error};
 
-use super::evict::evict;
 use super::fault::Fault;
 use super::guard::guarded;
-use crate::Clock;
 use crate::loops::Deadline;
 
 /// What a task beside the loop comes back with.
 pub(super) enum Done {
     Write(Box<NodeWrite>, WriteOutcome),
-    PodCheck(Box<PodCheck>, PodCheckResult),
+    Disruption(Box<Job>, JobOutcome),
     /// A Node, a disputed key, and the field manager that last set it.
     Blame(String, Option<Key>, Option<String>),
     Told,
@@ -28,7 +28,7 @@ pub(super) enum Done {
 pub(super) struct Writer {
     client: Cluster,
     deadline: Deadline,
-    clock: Clock,
+
     /// Set once Events have been forbidden, which they may well be.
     is_mute: Arc<AtomicBool>,
 }
@@ -45,8 +45,8 @@ fn judge(error: Error) -> Result<(WriteFailure, String), Fault> {
 }
 
 impl Writer {
-    pub fn new(client: Cluster, deadline: Deadline, clock: Clock) -> Self {
-        Self { client, deadline, clock, is_mute: Arc::default() }
+    pub fn new(client: Cluster, deadline: Deadline) -> Self {
+        Self { client, deadline, is_mute: Arc::default() }
     }
 
     /// Does other work on the cluster, for as long as the Lease holds.
@@ -90,25 +90,11 @@ impl Writer {
         Ok(Done::Write(job, outcome))
     }
 
-    /// Lists the pods that a taint would evict. Once the Node is being drained, it also evicts them.
-    pub async fn check_and_evict_pods(self, pod_check: Box<PodCheck>) -> Result<Done, Fault> {
-        let failed = |error| judge(error).map(|(failure, why)| PodCheckResult::Failed(failure, why));
-        let pods = match self.client.pods_on(&pod_check.node.name).await {
-            Ok(pods) => pod_check.in_the_way(pods, self.clock.now()),
-            Err(error) if error.code() == Some(403) => {
-                return Ok(Done::PodCheck(pod_check, PodCheckResult::PodsForbidden));
-            }
-            Err(error) => return Ok(Done::PodCheck(pod_check, failed(error)?)),
-        };
-        let mut refusal = None;
-        for pod in pods.iter().filter(|pod| pod_check.evicts && !pod.is_terminating) {
-            self.check_lease()?;
-            match evict(&self.client, pod).await {
-                Ok(refused) => refusal = refusal.or(refused),
-                Err(error) => return Ok(Done::PodCheck(pod_check, failed(error)?)),
-            }
-        }
-        Ok(Done::PodCheck(pod_check, PodCheckResult::Pods { pods, refusal }))
+    pub async fn disrupt(self, job: Box<Job>) -> Result<Done, Fault> {
+        let outcome = self.guarded(|client| super::drain::run(client, &job)).await?;
+        let outcome =
+            outcome.or_else(|error| judge(error).map(|(failure, why)| JobOutcome::Failed(failure, why)))?;
+        Ok(Done::Disruption(job, outcome))
     }
 
     pub async fn tell(self, event: Event) -> Result<Done, Fault> {

@@ -51,7 +51,27 @@ pub(crate) fn group(state: &ClusterState, group: &Group, spec: &GroupSpec) -> Ve
     for (field, _) in ignored.into_iter().filter(|(_, is_set)| *is_set) {
         add(Kind::Warning, field, "the capi driver ignores it; set it in the infrastructure template");
     }
-    if spec.healing != (Healing { join_timeout: spec.healing.join_timeout, ..Healing::default() }) {
+    if !spec.rollout.windows.is_empty() {
+        add(
+            Kind::Invalid,
+            "rollout",
+            "Cluster API rolls its machines at any hour, so `windows` could not be kept; remove them",
+        );
+    }
+    if spec.rollout.max_age.is_some() {
+        add(
+            Kind::Invalid,
+            "rollout",
+            "Cluster API replaces no machine for its age; remove `max_age`, and set spec.rollout.after on its MachineDeployment",
+        );
+    }
+    if !spec.healing.conditions.is_empty() {
+        add(
+            Kind::Invalid,
+            "healing",
+            "Cluster API heals its machines; remove `conditions`, and put them in a MachineHealthCheck",
+        );
+    } else if spec.healing != (Healing { join_timeout: spec.healing.join_timeout, ..Healing::default() }) {
         let message =
             "the capi driver reads only `join_timeout`, and replaces no machine; use a MachineHealthCheck";
         add(Kind::Warning, "healing", message);

@@ -7,16 +7,17 @@ use jiff::Timestamp;
 
 use super::hazard::{Found, Harm, Hazard, Reach};
 use super::keys::{Planned, key_hazards, namesake_hazards, undo_hazards};
+use super::operations::operation_hazards;
 use super::renames::rename_hazards;
 use crate::history::{Definition, definition_of};
-use crate::impact::{NodeDiffs, PodIndex};
+use crate::impact::{Impact, NodeDiffs, PodIndex};
 use crate::input::Proposal;
 use crate::machine::{Forecast, MachineFate};
 use crate::model::cluster::ClusterState;
 use crate::model::hold::{HazardKind, HoldReason, StoredHold};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
-use crate::model::text::some_of;
+use crate::model::text::{count, some_of};
 use crate::plan::{Change, Desired, Summary};
 
 /// What has been seen of a cluster, and worked out for one proposal.
@@ -87,7 +88,9 @@ fn is_already_in_force(proposal: &Proposal, predecessor: Option<Predecessor<'_>>
 /// Finds all that is dangerous about a proposal.
 pub fn find_hazards(proposal: &Proposal, evidence: Evidence<'_>) -> Judgement {
     let Evidence { nodes, desired, summary, running, now, .. } = evidence;
-    let mut found = key_hazards(Planned { proposal, nodes, desired, summary, running, now });
+    let planned = Planned { proposal, nodes, desired, summary, running, now };
+    let mut found = key_hazards(planned);
+    found.extend(operation_hazards(planned));
     for ((heir, hazard), reach) in rename_hazards(proposal, nodes, now) {
         // A rename says all that a move would.
         if let Hazard::Renames(old) = &hazard {
@@ -224,6 +227,41 @@ impl Judgement {
         let harm = |owner: &Owner| Harm::new(None, owner.clone(), &hazard, Reach::default());
         let harms = proposal.outcomes.keys().map(harm).collect();
         Self { before: proposal.before.clone(), after: proposal.after.clone(), harms, changes: Vec::new() }
+    }
+
+    /// The verdict on draining a Node by hand, given what that does to its pods.
+    pub fn of_drain(state: &Arc<ClusterState>, node: &str, group: &Name, impact: &Impact) -> Self {
+        let pods: usize = impact.evictions.iter().map(|eviction| eviction.departures.len()).sum();
+        let stranded: Vec<_> = impact.stranded.iter().map(|stranded| stranded.workload.to_string()).collect();
+        let unlisted: Vec<_> = impact.gaps.iter().map(|gap| gap.resource.to_string()).collect();
+        let found = [
+            (HazardKind::Evict, pods > 0, format!("evicts {}", count(pods, "pod"))),
+            (
+                HazardKind::Strand,
+                !stranded.is_empty(),
+                format!("leaves {} with no node to run on", some_of(&stranded, 3)),
+            ),
+            (
+                HazardKind::Unknown,
+                !unlisted.is_empty(),
+                format!("may harm workloads: {} cannot be listed", some_of(&unlisted, 3)),
+            ),
+        ];
+        let harms = found.into_iter().filter(|(_, is_found, _)| *is_found).map(|(kind, _, deed)| Harm {
+            owner: Owner::Group(group.clone()),
+            kind,
+            message: format!("draining {node} {deed}"),
+            nodes: vec![node.into()],
+            approval: String::new(),
+            is_declared: true,
+            is_approved: false,
+        });
+        Self {
+            before: Some(state.clone()),
+            after: ClusterState::clone(state),
+            harms: harms.collect(),
+            changes: Vec::new(),
+        }
     }
 
     /// The cluster that it is about.

@@ -33,6 +33,10 @@ pub(super) enum Hazard {
     Undoes(Key, String),
     /// Nodes are taken from this group, which still matches them.
     Moves(Name),
+    /// This operation, of which the words say what it does, starts on Nodes.
+    Runs(Name, String),
+    /// A command that is running is killed.
+    Interrupts,
     /// What happens to pods cannot be told, for this reason.
     Unknown(String),
 }
@@ -80,6 +84,7 @@ impl Hazard {
             Self::Strands(_) => HazardKind::Strand,
             Self::Overwrites(_) | Self::Undoes(..) => HazardKind::Overwrite,
             Self::Moves(_) => HazardKind::Move,
+            Self::Runs(..) | Self::Interrupts => HazardKind::Run,
             Self::Unknown(_) => HazardKind::Unknown,
         }
     }
@@ -89,10 +94,14 @@ impl Hazard {
         match self {
             Self::Evicts(key, value) => key.with_value(value),
             Self::Untaints(key) | Self::Overwrites(key) | Self::Undoes(key, _) => key.to_string(),
-            Self::Renames(group) | Self::Moves(group) => group.to_string(),
+            Self::Renames(name) | Self::Moves(name) | Self::Runs(name, _) => name.to_string(),
             Self::Deletes(machines) => machines.to_string(),
             // Workloads come and go during a review, so they are no part of it.
-            Self::Rolls | Self::Strands(_) | Self::RemovesDaemons(_) | Self::Unknown(_) => String::new(),
+            Self::Rolls
+            | Self::Interrupts
+            | Self::Strands(_)
+            | Self::RemovesDaemons(_)
+            | Self::Unknown(_) => String::new(),
         }
     }
 
@@ -125,6 +134,13 @@ impl Hazard {
                 key.kind()
             ),
             Self::Moves(_) => format!("{subject} takes {nodes} from group/{detail}"),
+            Self::Runs(name, deeds) if subject.ends_with(&format!("operation/{name}")) => {
+                format!("{subject} {deeds}, on {nodes} now and on any that match later")
+            }
+            Self::Runs(name, deeds) => {
+                format!("{subject} brings {nodes} under operation/{name}, which {deeds}")
+            }
+            Self::Interrupts => format!("{subject} kills its command halfway on {nodes}"),
             Self::Unknown(why) => format!("{subject} may harm workloads: {why}"),
         }
     }

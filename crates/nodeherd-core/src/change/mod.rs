@@ -14,6 +14,7 @@ mod hazard;
 mod holds;
 mod keys;
 mod mandate;
+mod operations;
 mod renames;
 mod trades;
 

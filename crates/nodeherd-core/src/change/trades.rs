@@ -43,12 +43,13 @@ impl Trades {
                 }
             }
         }
-        // A rule cannot list a group that is not there.
-        let states = proposal.before.as_deref().into_iter().chain([&proposal.after]);
-        for rule in states.flat_map(|state| state.rules.values()) {
-            let listed = rule.spec.groups.iter().cloned().map(Owner::Group);
-            for group in listed.filter(|group| proposal.adds_or_deletes(group)) {
-                trades.link(&rule.owner(), &group);
+        // A rule or an operation cannot list a group that is not there.
+        for state in proposal.before.as_deref().into_iter().chain([&proposal.after]) {
+            for (owner, groups) in state.group_lists() {
+                let listed = groups.iter().cloned().map(Owner::Group);
+                for group in listed.filter(|group| proposal.adds_or_deletes(group)) {
+                    trades.link(&owner, &group);
+                }
             }
         }
         trades

@@ -49,6 +49,8 @@ pub struct Duties<'a> {
     pub webhook: Option<(&'a str, bool)>,
     /// Whether it follows the objects in the cluster's API.
     pub follows_crds: bool,
+    /// The namespace in which it runs operations, if it does.
+    pub operations_namespace: Option<&'a str>,
 }
 
 /// Each of the verbs on each of the resources.
@@ -111,7 +113,12 @@ pub fn needs(state: Option<&ClusterState>, duties: Duties<'_>) -> Vec<Need> {
                 may(&["list"], "batch", &["jobs", "cronjobs"]),
             ],
         ),
-        need("eviction", Warning, "NoExecute cannot be added gently", std::slice::from_ref(&drain)),
+        need(
+            "eviction",
+            Warning,
+            "no Node can be drained, and NoExecute cannot be added gently",
+            std::slice::from_ref(&drain),
+        ),
         need(
             "events",
             Warning,
@@ -132,6 +139,10 @@ pub fn needs(state: Option<&ClusterState>, duties: Duties<'_>) -> Vec<Need> {
         }
     }
     needs.extend(duties.follows_crds.then(custom_need));
+    needs.extend(duties.operations_namespace.map(|namespace| {
+        let rights = only(Some(namespace), None, may(&["create", "delete"], "", &["pods"]));
+        need("operations", Failed, "no operation can run", &[rights])
+    }));
     if duties.installs_policy {
         let resources = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
         let rights =
@@ -150,12 +161,13 @@ fn custom_need() -> Need {
     let definition =
         |name| only(None, Some(name), may(&["get"], "apiextensions.k8s.io", &["customresourcedefinitions"]));
     let rights = [
-        may(&["list", "watch"], "nodeherd.io", &["nodegroups", "noderules"]),
-        may(&["patch"], "nodeherd.io", &["nodegroups/status", "noderules/status"]),
+        may(&["list", "watch"], "nodeherd.io", &["nodegroups", "noderules", "nodeoperations"]),
+        may(&["patch"], "nodeherd.io", &["nodegroups/status", "noderules/status", "nodeoperations/status"]),
         definition("nodegroups.nodeherd.io"),
         definition("noderules.nodeherd.io"),
+        definition("nodeoperations.nodeherd.io"),
     ];
-    need("crds", CheckResult::Failed, "no NodeGroup or NodeRule is followed", &rights)
+    need("crds", CheckResult::Failed, "no object in the cluster's API is followed", &rights)
 }
 
 /// What is needed in a namespace of a management cluster of Cluster API.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::change::Harm;
+use crate::history::definition_of;
 use crate::hosts::{Fleet, FleetObject};
 use crate::input::Declarations;
 use crate::model::cluster::{ClusterState, Lifecycle, Managed};
@@ -71,6 +72,7 @@ pub fn mark_dropped(state: &mut ClusterState, declarations: &Declarations) {
 fn says_something(state: &ClusterState, owner: &Owner) -> bool {
     match owner {
         Owner::Rule(name) => state.rules.contains_key(name),
+        Owner::Operation(name) => state.cluster.operations.contains_key(name),
         Owner::Group(name) => state.groups.get(name).is_some_and(|group| {
             group.life == Lifecycle::Declared
                 && !(name.is_default_group() && group.spec == crate::model::spec::blank_spec(name))
@@ -86,6 +88,7 @@ fn agrees_on(state: &ClusterState, other: &ClusterState, owner: &Owner) -> bool 
                 [state, other].map(|state| state.groups.get(name).map(|group| (group.life, &group.spec)));
             one == other
         }
+        Owner::Operation(_) => definition_of(state, owner) == definition_of(other, owner),
         Owner::Rule(name) => {
             state.rules.get(name).map(|rule| &rule.spec) == other.rules.get(name).map(|rule| &rule.spec)
         }

@@ -9,6 +9,7 @@ use super::{definition_of, is_release};
 use crate::hosts::{Fleet, Host};
 use crate::model::cluster::ClusterState;
 use crate::model::name::Owner;
+use crate::operation::order_given;
 
 /// What happened to something that is given by its fields, if anything did.
 fn event(before: Option<&Value>, after: Option<&Value>) -> Option<String> {
@@ -57,6 +58,13 @@ pub fn cluster_changes(
         events.extend(is.difference(was).map(|group| format!("group/{group} paused")));
         let resumed = was.difference(is).filter(|group| after.groups.contains_key(*group));
         events.extend(resumed.map(|group| format!("group/{group} resumed")));
+        events.extend(
+            after
+                .cluster
+                .operations
+                .keys()
+                .filter_map(|name| Some(format!("operation/{name} {}", order_given(before, after, name)?))),
+        );
     }
     for owner in revised {
         let fields = |state: &ClusterState| definition_of(state, owner).map(|definition| definition.fields());

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::model::cluster::{ClusterState, Lifecycle};
 use crate::model::keys::Key;
 use crate::model::name::Owner;
+use crate::model::operation::OperationSpec;
 use crate::model::spec::{GroupSpec, RuleSpec};
 
 mod changes;
@@ -56,6 +57,8 @@ pub enum Definition {
     Group(Box<GroupSpec>),
     /// A rule.
     Rule(RuleSpec),
+    /// An operation.
+    Operation(Box<OperationSpec>),
 }
 
 /// One state of a group or rule.
@@ -81,6 +84,7 @@ impl Definition {
         match self {
             Self::Group(spec) => json!(spec),
             Self::Rule(spec) => json!(spec),
+            Self::Operation(spec) => json!(spec),
         }
     }
 }
@@ -101,6 +105,11 @@ pub fn definition_of(state: &ClusterState, owner: &Owner) -> Option<Definition> 
         Owner::Group(name) => (state.groups.get(name).filter(|group| group.life == Lifecycle::Declared))
             .map(|group| Definition::Group(Box::new(group.spec.clone()))),
         Owner::Rule(name) => state.rules.get(name).map(|rule| Definition::Rule(rule.spec.clone())),
+        Owner::Operation(name) => state
+            .cluster
+            .operations
+            .get(name)
+            .map(|operation| Definition::Operation(Box::new(operation.spec.clone()))),
     }
 }
 
@@ -134,6 +143,7 @@ pub fn revised_since(state: &ClusterState, before: Option<&ClusterState>) -> Vec
                 .is_some_and(|other| std::sync::Arc::ptr_eq(other, rule))
         });
         touched.extend(groups.map(|(_, group)| group.owner()).chain(rules.map(|(_, rule)| rule.owner())));
+        touched.extend(one.cluster.operations.values().map(|operation| operation.owner()));
     }
     let differs =
         |owner: &Owner| definition_of(state, owner) != before.and_then(|state| definition_of(state, owner));

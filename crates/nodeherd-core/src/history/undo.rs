@@ -12,7 +12,7 @@ impl Definition {
             Self::Group(spec) => {
                 Self::Group(Box::new(GroupSpec { node_count: None, ..GroupSpec::clone(spec) }))
             }
-            Self::Rule(_) => self.clone(),
+            Self::Rule(_) | Self::Operation(_) => self.clone(),
         }
     }
 

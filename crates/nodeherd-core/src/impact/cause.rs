@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::fit::{Constraints, HOSTNAME, SchedulerView};
+use super::fit::{Constraints, HOSTNAME, SchedulerView, UNSCHEDULABLE};
 
 /// What happens to a Node that a pod cannot live with.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,8 @@ pub enum Cause {
         /// The whole of it, as kubectl spells it.
         text: String,
     },
+    /// It is drained.
+    Drained,
     /// Its machine is deleted.
     Deleted,
     /// Its machine is replaced, by one of another name.
@@ -32,6 +34,9 @@ pub enum Cause {
 
 impl Cause {
     pub(super) fn taint(taint: &crate::model::node::NodeTaint) -> Self {
+        if taint.key == UNSCHEDULABLE {
+            return Self::Drained;
+        }
         Self::Taint { key: format!("{}:{}", taint.key, taint.effect), text: taint.to_string() }
     }
 
@@ -39,7 +44,7 @@ impl Cause {
     pub(super) fn key(&self) -> Option<&str> {
         match self {
             Self::Label { key, .. } | Self::Taint { key, .. } => Some(key),
-            Self::Deleted | Self::Replaced => None,
+            Self::Drained | Self::Deleted | Self::Replaced => None,
         }
     }
 }
@@ -55,6 +60,7 @@ impl fmt::Display for Cause {
                 write!(f, "label {key}={} comes", to.as_deref().unwrap_or_default())
             }
             Self::Taint { text, .. } => write!(f, "taint {text} comes"),
+            Self::Drained => f.write_str("the node is drained"),
             Self::Deleted => f.write_str("the machine is deleted"),
             Self::Replaced => f.write_str("the machine is replaced"),
         }

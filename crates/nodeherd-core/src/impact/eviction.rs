@@ -53,6 +53,15 @@ pub(super) fn going<'a>(node_diffs: &NodeDiffs, pod_index: &'a PodIndex, mut dro
         let before = diff.before.as_ref()?;
         let written = diff.written.as_ref()?;
         let [was, fate] = [before, written].map(|shape| PodFate::of(tolerations, &shape.taints));
+        if diff.drain == Drain::Whole {
+            let departure = Departure {
+                name: pod.name.clone(),
+                node: before.name.clone(),
+                manner: PodRemoval::Evicted,
+                causes: [Cause::Drained].into(),
+            };
+            return (!pod.controller.is_daemon()).then_some((pod, departure));
+        }
         let manner = match (was, fate) {
             (PodFate::Now, _) => return None,
             _ if dropped.contains_key(&place) => PodRemoval::Deleted(0),

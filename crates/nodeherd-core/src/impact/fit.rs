@@ -12,7 +12,7 @@ use crate::model::toleration::Toleration;
 use crate::plan::UNBORN;
 
 pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
-const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+pub(super) const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 
 /// What the scheduler reads of a Node.
 #[derive(Debug, Clone, PartialEq)]

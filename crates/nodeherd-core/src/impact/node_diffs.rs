@@ -38,7 +38,7 @@ impl NodeDiff {
     }
 
     pub fn is_rewritten(&self) -> bool {
-        self.written.is_some() && self.before != self.written
+        self.drain == Drain::Whole || (self.written.is_some() && self.before != self.written)
     }
 
     pub fn author(&self, cause: &Cause) -> Owner {
@@ -113,6 +113,30 @@ impl NodeDiffs {
             NodeDiff { written: None, authors: merged(due, &diff.authors), ..diff }
         });
         Self::of(diffs).with_templates(nodes, (stored, proposed), machines)
+    }
+
+    /// What draining one of these Nodes does. Each comes with its group.
+    pub fn of_drain<'a>(nodes: impl Iterator<Item = (&'a Node, &'a Name)>, drained: &str) -> Self {
+        let mut lists = Lists::default();
+        Self::of(nodes.map(|(node, group)| {
+            let before = lists.share(SchedulerView::of(node));
+            let is_drained = node.name == drained;
+            let after = if is_drained {
+                Arc::new(SchedulerView::of(&Node { unschedulable: true, ..node.clone() }))
+            } else {
+                before.clone()
+            };
+            NodeDiff {
+                before: Some(before),
+                written: Some(after.clone()),
+                after: Some(after.clone()),
+                lasting: Some(after),
+                group: group.clone(),
+                origin: None,
+                authors: Arc::default(),
+                drain: if is_drained { Drain::Whole } else { Drain::None },
+            }
+        }))
     }
 
     /// Most Nodes change for the same few reasons, which are kept once.

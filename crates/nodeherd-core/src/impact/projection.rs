@@ -48,6 +48,8 @@ pub(super) enum Drain {
     Patient,
     /// One that does so only until its timeout.
     Forced,
+    /// No taint comes: someone drains the Node of all its pods.
+    Whole,
 }
 
 impl<'a> ProjectedState<'a> {

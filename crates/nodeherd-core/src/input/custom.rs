@@ -16,7 +16,7 @@ use crate::model::spec::Declared;
 use crate::record::{self, ClusterRecord};
 use crate::status::Reason;
 
-/// One `NodeGroup` or `NodeRule` in the Kubernetes API.
+/// One `NodeGroup`, `NodeRule` or `NodeOperation` in the Kubernetes API.
 #[derive(Debug, Clone)]
 pub struct CustomResource {
     /// Its spec, less whatever could not be read.
@@ -54,11 +54,14 @@ pub struct Reported {
     pub holds: Vec<StoredHold>,
 }
 
+/// The UID of the CRD of each kind.
+pub type Definitions = BTreeMap<&'static str, String>;
+
 /// All of them in one cluster.
 #[derive(Debug, Clone, Default)]
 pub struct CustomResources {
-    /// The UIDs of the CRDs of groups and of rules. None if either is missing or being deleted.
-    pub definitions: Option<[String; 2]>,
+    /// The UIDs of the CRDs. None if any is missing or being deleted.
+    pub definitions: Option<Definitions>,
     /// The objects.
     pub objects: BTreeMap<Owner, Arc<CustomResource>>,
     /// The codes that objects carried as they were deleted.
@@ -68,8 +71,7 @@ pub struct CustomResources {
 impl CustomResources {
     /// The UID of the CRD that this group or rule would be an object of.
     pub fn definition_of(&self, owner: &Owner) -> Option<&String> {
-        let [of_groups, of_rules] = self.definitions.as_ref()?;
-        Some(if let Owner::Group(_) = owner { of_groups } else { of_rules })
+        self.definitions.as_ref()?.get(owner.object_kind())
     }
 
     /// Whether a command's files stand for these objects, as those of a pull request do. They may also be a

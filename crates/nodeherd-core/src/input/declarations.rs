@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Input, MemberInput};
 use crate::model::name::{Name, Owner};
+use crate::model::operation::OperationSpec;
 use crate::model::spec::{ClusterSpec, Declared, GroupSpec, RuleSpec};
 use crate::model::text::digest;
 use crate::sparse::set_fields;
@@ -32,6 +33,9 @@ impl Declaration {
                 let groups: BTreeSet<_> =
                     spec.groups.iter().map(|name| name.label_value().to_string()).collect();
                 (set_fields(spec, &RuleSpec::default()), Some(groups))
+            }
+            Declared::Operation(_, spec) => {
+                (set_fields(&**spec, &OperationSpec::default()), Some(BTreeSet::new()))
             }
         };
         let rests_on_groups = groups.as_ref().is_none_or(|groups| !groups.is_empty());

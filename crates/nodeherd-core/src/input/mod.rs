@@ -20,7 +20,7 @@ use crate::model::problem::{Kind, Located, Problem};
 use crate::model::spec::{ClusterSpec, Declared};
 use crate::validate;
 
-pub use self::custom::{CustomResource, CustomResources, ObjectStanding, Reported};
+pub use self::custom::{CustomResource, CustomResources, Definitions, ObjectStanding, Reported};
 pub use self::declarations::{Approvals, Declarations};
 pub use self::proposal::Proposal;
 pub use self::resolve::{Probe, Probes, Resolution};
@@ -127,6 +127,8 @@ pub struct Input {
     pub prune: bool,
     /// Whether these are a server's own files, which it keeps in force with nobody watching.
     pub is_served: bool,
+    /// Whether a prune leaves operations alone, as a tenant's does.
+    pub spares_operations: bool,
     /// The errors of members that are invalid. Only a server's files go ahead with any.
     pub invalid: Vec<Located>,
     /// The approvals that objects carry, by their places.

@@ -155,9 +155,30 @@ impl Input {
         }
         let is_from_command =
             matches!(owner, Owner::Group(name) if stored.cluster.made_by_command.contains(name));
-        self.prune
+        self.may_prune(owner)
             && !is_from_command
             && definition.is_some() == self.compared.contains_key(&stored.cluster.name)
+    }
+
+    /// Whether a command's prune reaches this kind of object.
+    pub fn may_prune(&self, owner: &Owner) -> bool {
+        self.prune && !(self.spares_operations && matches!(owner, Owner::Operation(_)))
+    }
+
+    /// The problems with the operations of a resolution. `refusal` is why none may be declared here, if none may.
+    pub fn check_operations(
+        &self,
+        resolution: &Resolution,
+        caller: &Caller,
+        refusal: Option<&str>,
+    ) -> Vec<Located> {
+        let of_cluster = |(name, proposal): (&Name, &Proposal)| {
+            self.locate(
+                name,
+                validate::operation::change(proposal.before.as_deref(), &proposal.after, caller, refusal),
+            )
+        };
+        resolution.proposals.iter().flat_map(of_cluster).collect()
     }
 
     /// The proposal for a cluster that no object is for, and whose machines the input's host groups may reach.
@@ -194,6 +215,7 @@ impl Input {
                 validate::machines::change(proposal.before.as_deref(), &proposal.after, fleet, caller)
             };
             let mut problems = check(caller);
+
             if let Some(custom) =
                 proposal.declarations.as_ref().map(|files| &files.custom).filter(|custom| !custom.is_empty())
             {

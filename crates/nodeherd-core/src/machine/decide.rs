@@ -8,14 +8,17 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::group::{GroupMachines, Health, MachineState};
+use super::group::{Cause, GroupMachines, Health, MachineState};
+use super::steps::note_drained;
 use super::{remove_failed_launch, start_removal};
 use crate::model::cluster::ClusterState;
+use crate::model::disruption::{DisruptionReason, DrainPhase, Wait};
 use crate::model::machine::{HostOrRegion, Order, Stage};
+use crate::model::node::Node;
 
-pub(super) const SURPLUS: &str = "the group is larger than its size";
-pub(super) const REMOVED: &str = "its removal was asked for";
-pub(super) const DELETED: &str = "its group is deleted";
+pub(super) const SURPLUS: Cause<'_> = (DisruptionReason::ScaleDown, "the group is larger than its size");
+pub(super) const REMOVED: Cause<'_> = (DisruptionReason::Delete, "its removal was asked for");
+pub(super) const DELETED: Cause<'_> = (DisruptionReason::Delete, "its group is deleted");
 /// The share of unhealthy machines, in percent, past which the fault is unlikely to be theirs.
 const MOST_UNHEALTHY: usize = 40;
 const LEAST_SIZE: usize = 3;
@@ -51,7 +54,7 @@ impl GroupMachines<'_> {
     }
 
     /// The indexes of some machines, the most dispensable first: those that take no pods, then those
-    /// from the most crowded host or zone, then the newest.
+    /// from the most crowded host or zone, then the newest. Those that are paused, opted out or in an operation come last.
     pub fn ranked(&self, is: impl Fn(&MachineState<'_>) -> bool) -> Vec<usize> {
         let mut all: Vec<_> = self.members.iter().enumerate().filter(|(_, member)| is(member)).collect();
         all.sort_by_cached_key(|(_, member)| {
@@ -63,8 +66,9 @@ impl GroupMachines<'_> {
             let host = if let HostOrRegion::Host(id) = member.machine.location { Some(id) } else { None };
             let crowd = crowds.entry((host, &member.machine.zone)).or_default();
             *crowd += 1;
+            let reason = member.outdated.map_or(DisruptionReason::ScaleDown, |(reason, _)| reason);
             ranked.push((
-                !member.is_paused(),
+                (!member.is_paused(), !member.is_reluctant(reason)),
                 !member.is_schedulable(),
                 &member.health,
                 member.listing.is_some(),
@@ -104,7 +108,8 @@ impl Decider<'_, '_> {
     }
 
     /// Returns whether it goes. A paused Node is left alone, whatever the reason.
-    fn remove(&mut self, index: usize, reason: &str) -> bool {
+    fn remove(&mut self, index: usize, cause: Cause<'_>) -> bool {
+        let (_, reason) = cause;
         let Some(member) = self.group.members.get(index).filter(|member| !member.is_paused()) else {
             return false;
         };
@@ -115,44 +120,55 @@ impl Decider<'_, '_> {
         {
             remove_failed_launch(self.state, &member.machine, reason, self.now);
         } else {
-            start_removal(self.state, &member.machine, reason, self.now);
+            start_removal(self.state, &member.machine, cause, self.now);
         }
         self.refresh(index);
         true
     }
 
     /// Dismisses each machine for which there is a reason.
-    pub fn remove_each(&mut self, reason: impl Fn(&MachineState<'_>) -> Option<String>) {
+    pub fn remove_each(&mut self, cause: impl for<'m> Fn(&'m MachineState<'_>) -> Option<Cause<'m>>) {
         let staying = self.group.members.iter().enumerate().filter(|(_, member)| member.stays());
-        for (index, reason) in
-            staying.filter_map(|(index, member)| Some((index, reason(member)?))).collect::<Vec<_>>()
-        {
-            self.remove(index, &reason);
+        let going = staying
+            .filter_map(|(index, member)| cause(member).map(|(reason, why)| (index, reason, why.to_owned())));
+        for (index, reason, why) in going.collect::<Vec<_>>() {
+            self.remove(index, (reason, &why));
         }
     }
 
-    /// With `forceDrain`, ends the drains that have timed out. Returns whether any stays timed out.
+    /// Takes note of the drains that are over. Returns whether any has timed out.
     pub fn review_drains(&mut self) -> bool {
-        let rollout = self.group.rollout.clone();
-
-        let now = self.now;
-        let mut is_blocked = false;
         for index in 0..self.group.members.len() {
-            let machine = self.group.members[index].machine.clone();
-            let Some(mut leaving) =
-                machine.leaving.clone().filter(|leaving| !leaving.is_drained && !machine.is_gone())
-            else {
+            let member = &self.group.members[index];
+            if member.removal().is_some_and(|drain| drain.phase == DrainPhase::Drained) {
+                note_drained(self.state, &member.machine.name);
+                self.refresh(index);
+            }
+        }
+        self.group.members.iter().filter_map(MachineState::removal).any(|drain| drain.has_failed)
+    }
+
+    fn take_back(&mut self, index: usize) {
+        let name = self.group.members[index].machine.name.clone();
+        self.state.change_machine(&name, |machine| machine.leaving = None);
+        self.refresh(index);
+    }
+
+    /// Takes back the choice of a machine that cannot start, if another could go in its place.
+    fn choose_again(&mut self) {
+        for index in 0..self.group.members.len() {
+            let member = &self.group.members[index];
+            let Some(drain) = member.removal().filter(|drain| drain.wait() == Some(Wait::OptOut)) else {
                 continue;
             };
-            if now < rollout.drain_timeout.end(leaving.since) {
-                continue;
+            let can_stand_in = |other: &MachineState<'_>| {
+                let is_alike = other.outdated.is_some() == member.outdated.is_some();
+                other.stays() && is_alike && !other.is_paused() && !other.is_reluctant(drain.reason)
+            };
+            if self.group.members.iter().any(can_stand_in) {
+                self.take_back(index);
             }
-            leaving.is_drained = rollout.force_drain;
-            is_blocked |= !rollout.force_drain;
-            self.state.change_machine(&machine.name, |machine| machine.leaving = Some(leaving));
-            self.refresh(index);
         }
-        is_blocked
     }
 
     /// Takes back drains of sound machines that a later change has made wanted again.
@@ -164,22 +180,23 @@ impl Decider<'_, '_> {
                 && (machine.order, member.outdated, &member.health) == (None, None, &Health::Ready)
         };
         for index in self.group.ranked(is_sound).into_iter().rev().take(lacking) {
-            let name = self.group.members[index].machine.name.clone();
-            self.state.change_machine(&name, |machine| machine.leaving = None);
-            self.refresh(index);
+            self.take_back(index);
         }
     }
 
     /// Decides who goes, and returns how many machines to make.
     pub fn keep_at(&mut self, size: usize, limits: Limits) -> usize {
         self.cancel_drains(size);
+        self.choose_again();
         let has_too_many_unhealthy = self.group.too_many_unhealthy(size).is_some();
         self.remove_each(|member| match (member.machine.order, &member.health, member.outdated) {
-            (Some(Order::Remove), ..) => Some(REMOVED.into()),
-            (Some(Order::Replace), Health::Unready | Health::Failed(_), why) => why.map(Into::into),
-            (_, _, Some(why)) if member.has_never_served() => Some(why.into()),
-            (_, Health::FailedBeforeJoin(why), _) => Some(why.clone()),
-            (_, Health::Failed(why), _) if !has_too_many_unhealthy => Some(why.clone()),
+            (Some(Order::Remove), ..) => Some(REMOVED),
+            (Some(Order::Replace), Health::Unready | Health::Failed(_), cause) => {
+                cause.map(|(_, why)| (DisruptionReason::Healing, why))
+            }
+            (_, _, Some(cause)) if member.has_never_served() => Some(cause),
+            (_, Health::FailedBeforeJoin(why), _) => Some((DisruptionReason::Healing, why)),
+            (_, Health::Failed(why), _) if !has_too_many_unhealthy => Some((DisruptionReason::Healing, why)),
             _ => None,
         });
         // One that is to be removed and is paused must not cost another its place.
@@ -191,8 +208,11 @@ impl Decider<'_, '_> {
         }
 
         let (surge, unavailable) = self.group.rollout.budget(size);
+        // Outside a window no surge is made, since it would only stand idle.
+        let is_open = self.group.next_window.is_none();
         let is_due = |member: &MachineState<'_>| {
-            member.stays()
+            is_open
+                && member.stays()
                 && member.outdated.is_some()
                 && (!has_too_many_unhealthy || member.machine.order.is_some())
         };
@@ -230,13 +250,15 @@ impl Decider<'_, '_> {
         for &index in due {
             let member = &self.group.members[index];
             let is_schedulable = member.is_schedulable();
-            let why = member.outdated.unwrap_or_default();
-            let can_go = member.listing.is_some() && member.machine.stage == Stage::Present;
+            let Some(cause) = member.outdated else { continue };
+            let can_go = member.listing.is_some()
+                && member.machine.stage == Stage::Present
+                && !member.node.is_some_and(Node::is_in_operation);
             // A listing may have missed it, so the word of its Node counts too.
             let may_serve =
                 member.health == Health::Ready && member.node.is_some_and(|node| !node.unschedulable);
             let is_spare = !may_serve || serving >= least + usize::from(is_schedulable);
-            if can_go && hoped > least && is_spare && self.remove(index, why) {
+            if can_go && hoped > least && is_spare && self.remove(index, cause) {
                 hoped -= 1;
                 serving -= usize::from(is_schedulable);
             }

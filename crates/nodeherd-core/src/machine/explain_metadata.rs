@@ -43,7 +43,7 @@ fn is_ours(member: &MachineState<'_>, key: &str) -> bool {
 /// Why the machine's metadata stays as it is, if it does.
 fn why_frozen(member: &MachineState<'_>) -> Option<String> {
     let leaving = member.machine.leaving.as_ref().map(|leaving| leaving.reason.as_str());
-    let why = leaving.or(member.failure()).or(member.outdated)?;
+    let why = leaving.or(member.failure()).or(member.outdated.map(|(_, why)| why))?;
     Some(format!("the machine keeps its metadata until it goes: {why}"))
 }
 

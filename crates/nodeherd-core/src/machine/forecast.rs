@@ -1,7 +1,7 @@
 //! What a change comes to for machines, once all its passes have run.
 
 use super::decide::{DELETED, REMOVED, SURPLUS, is_current};
-use super::group::{GroupGoal, GroupMachines, MachineState};
+use super::group::{GroupGoal, GroupMachines, Health, MachineState};
 use super::ledger::sync_ledger;
 use super::metadata::MetadataEdit;
 use super::{PlannerInput, Template};
@@ -39,15 +39,18 @@ pub struct Forecast {
     pub machines: Vec<String>,
 }
 
-struct ForecastBuilder<'a>(&'a Name, Vec<Forecast>);
+struct ForecastBuilder<'a> {
+    group: &'a GroupMachines<'a>,
+    all: Vec<Forecast>,
+}
 
 impl ForecastBuilder<'_> {
     fn add(&mut self, fate: MachineFate, reason: &str, machine: Option<&str>, count: usize) {
-        if !self.1.iter().any(|forecast| (forecast.fate, forecast.reason.as_str()) == (fate, reason))
+        if !self.all.iter().any(|forecast| (forecast.fate, forecast.reason.as_str()) == (fate, reason))
             && count > 0
         {
-            self.1.push(Forecast {
-                group: self.0.clone(),
+            self.all.push(Forecast {
+                group: self.group.name.clone(),
                 fate,
                 reason: reason.into(),
                 count: 0,
@@ -55,7 +58,7 @@ impl ForecastBuilder<'_> {
             });
         }
         if let Some(entry) =
-            self.1.iter_mut().find(|forecast| (forecast.fate, forecast.reason.as_str()) == (fate, reason))
+            self.all.iter_mut().find(|forecast| (forecast.fate, forecast.reason.as_str()) == (fate, reason))
         {
             entry.count += count;
             entry.machines.extend(machine.map(Into::into));
@@ -63,10 +66,17 @@ impl ForecastBuilder<'_> {
     }
 
     fn one(&mut self, fate: MachineFate, reason: &str, member: &MachineState<'_>) {
-        let proviso = if member.is_paused() && fate != MachineFate::Keep {
-            "; it waits while its Node is paused"
-        } else {
-            ""
+        let needs_window = matches!(fate, MachineFate::Replace | MachineFate::Delete)
+            && member.health == Health::Ready
+            && !member.is_out();
+        let proviso = match self.group.next_window {
+            _ if member.is_paused() && fate != MachineFate::Keep => {
+                "; it waits while its Node is paused".into()
+            }
+            Some(opening) if needs_window => {
+                format!("; it waits for the next window, which opens at {opening:.0}")
+            }
+            _ => String::new(),
         };
         self.add(fate, &format!("{reason}{proviso}"), Some(member.machine.name.as_str()), 1);
     }
@@ -77,7 +87,7 @@ fn reason_to_replace<'v>(member: &'v MachineState<'_>) -> Option<&'v str> {
     let is_missing = member.listing.is_some() && member.observed.is_none() && member.machine.has_joined;
     let missing = is_missing.then_some("it has vanished");
     let removed = (member.machine.order == Some(Order::Remove)).then_some(REMOVED);
-    removed.or(member.outdated).or(member.failure()).or(missing)
+    removed.or(member.outdated).map(|(_, why)| why).or(member.failure()).or(missing)
 }
 
 impl PlannerInput<'_> {
@@ -87,7 +97,7 @@ impl PlannerInput<'_> {
         let by_name = sync_ledger(&mut state, self);
         let mut all = Vec::new();
         for group in self.groups(&state, &by_name) {
-            let mut forecasts = ForecastBuilder(&group.name, Vec::new());
+            let mut forecasts = ForecastBuilder { group: &group, all: Vec::new() };
             let existing = || group.members.iter().filter(|member| !member.machine.is_tombstone());
             match &group.goal {
                 GroupGoal::Unknown => existing().for_each(|member| {
@@ -102,7 +112,7 @@ impl PlannerInput<'_> {
                         .for_each(|member| forecasts.one(MachineFate::Keep, "it is being released", member));
                 }
                 GroupGoal::Empty => {
-                    existing().for_each(|member| forecasts.one(MachineFate::Delete, DELETED, member));
+                    existing().for_each(|member| forecasts.one(MachineFate::Delete, DELETED.1, member));
                 }
                 GroupGoal::Keep(template, size) => {
                     let spec = state.groups.get(&group.name).and_then(|group| group.in_force());
@@ -122,8 +132,8 @@ impl PlannerInput<'_> {
                     1,
                 );
             }
-            forecasts.1.sort_by_key(|entry| entry.fate);
-            all.extend(forecasts.1);
+            forecasts.all.sort_by_key(|entry| entry.fate);
+            all.extend(forecasts.all);
         }
         all
     }
@@ -143,7 +153,7 @@ impl PlannerInput<'_> {
         let (surplus, kept) = sound.split_at(sound.len().saturating_sub(size));
         let mut lacking = size - kept.len();
         for member in surplus {
-            forecasts.one(MachineFate::Delete, SURPLUS, member);
+            forecasts.one(MachineFate::Delete, SURPLUS.1, member);
         }
         for member in kept {
             if member

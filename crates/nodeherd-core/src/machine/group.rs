@@ -11,12 +11,14 @@ use super::{MachineListing, ObservedMachine, PlannerInput, Power, Template};
 use crate::hosts::Id;
 use crate::hosts::placement::Placement;
 use crate::model::cluster::{ClusterState, Lifecycle};
-use crate::model::keys::GATE;
+use crate::model::disruption::{DisruptionReason, DrainPhase, DrainStatus};
 use crate::model::machine::{HostOrRegion, Machine, Order, ProviderScope, Stage};
-use crate::model::machine_spec::{Healing, Rollout};
+use crate::model::machine_spec::{Healing, Rollout, UnhealthyCondition};
 use crate::model::name::{Name, Owner};
 use crate::model::node::{Node, Readiness};
 use crate::model::problem::Problem;
+use crate::model::timeout::Timeout;
+use crate::model::window::next_opening;
 
 /// How a machine is, from best to worst.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,11 +38,16 @@ pub(super) struct MachineState<'a> {
     /// The latest listing, if that reached its host or region.
     pub listing: Option<&'a MachineListing>,
     pub health: Health,
-    /// Whether we have cordoned its Node, or may have.
-    pub is_cordoned: bool,
+    /// How its Node's drain stands, whatever that is for.
+    pub drain: Option<&'a DrainStatus>,
+    /// Whether a pod has lately kept its Node from being taken out.
+    pub has_opted_out_pod: bool,
     /// Why it is to be replaced, although it may be healthy.
-    pub outdated: Option<&'static str>,
+    pub outdated: Option<Cause<'static>>,
 }
+
+/// Why a machine goes: the kind of reason, and the words for it.
+pub(crate) type Cause<'a> = (DisruptionReason, &'a str);
 
 impl MachineState<'_> {
     pub fn stays(&self) -> bool {
@@ -51,13 +58,34 @@ impl MachineState<'_> {
         self.node.is_some_and(|node| node.paused)
     }
 
-    /// Whether it takes pods. A Node stays Ready for a while after its machine has stopped.
+    /// Whether it takes pods.
     pub fn is_schedulable(&self) -> bool {
-        let runs = self.listing.is_none() || self.observed.is_some_and(|seen| seen.power == Power::Running);
         self.health == Health::Ready
-            && runs
-            && !self.is_cordoned
+            && self.runs()
+            && !self.is_out()
             && self.node.is_some_and(|node| !node.unschedulable)
+    }
+
+    /// False if its driver says that it does not. A Node stays Ready for a while after its machine has stopped.
+    pub fn runs(&self) -> bool {
+        self.listing.is_none() || self.observed.is_some_and(|seen| seen.power == Power::Running)
+    }
+
+    /// Whether we have taken its Node out, or are about to.
+    pub fn is_out(&self) -> bool {
+        self.node.is_some_and(Node::is_out)
+            || self.drain.is_some_and(|drain| drain.phase == DrainPhase::Evicting)
+    }
+
+    /// How the drain for its deletion stands.
+    pub fn removal(&self) -> Option<&DrainStatus> {
+        self.drain.filter(|drain| drain.reason.is_removal() && !self.stays() && !self.machine.is_gone())
+    }
+
+    /// Whether another machine had better be chosen for this reason.
+    pub fn is_reluctant(&self, reason: DisruptionReason) -> bool {
+        let of_node = |node: &Node| node.is_in_operation() || node.opt_out(reason).is_some();
+        self.node.is_some_and(of_node) || (self.has_opted_out_pod && reason.is_voluntary())
     }
 
     /// Whether nothing is lost with it. The ledger cannot tell of an adopted machine, but the Node of
@@ -70,10 +98,6 @@ impl MachineState<'_> {
     pub fn failure(&self) -> Option<&str> {
         if let Health::FailedBeforeJoin(why) | Health::Failed(why) = &self.health { Some(why) } else { None }
     }
-}
-
-pub(super) fn is_gated(node: &Node) -> bool {
-    node.taints.iter().any(|taint| taint.key == GATE)
 }
 
 /// What is to become of a group's machines.
@@ -93,6 +117,8 @@ pub(super) struct GroupMachines<'a> {
     pub name: Name,
     pub goal: GroupGoal,
     pub rollout: Rollout,
+    /// When its next window opens, unless one is open.
+    pub next_window: Option<Timestamp>,
     pub members: Vec<MachineState<'a>>,
     /// Nodes that the group made, and whose machines no listing has shown.
     pub orphan_nodes: Vec<&'a Node>,
@@ -142,7 +168,7 @@ impl<'a> PlannerInput<'a> {
                 machines.entry(&group.name).or_default();
             }
         }
-        let is_ours = |node: &Node| node.owned.is_some() || is_gated(node);
+        let is_ours = |node: &Node| node.owned.is_some() || node.is_gated();
         let unclaimed: Vec<_> = self
             .nodes
             .values()
@@ -157,7 +183,10 @@ impl<'a> PlannerInput<'a> {
             // A default group that nobody has declared says nothing about machines made in its name.
             let declared = group.filter(|group| group.life == Lifecycle::Declared);
             let template = declared.and_then(|group| Template::new(state, group)).map(Arc::new);
-            let members = self.members(&machines, template.as_deref(), by_name);
+            let valid = group.and_then(|group| group.valid_spec());
+            let rollout = valid.map(|spec| spec.rollout.clone()).unwrap_or_default();
+            let max_age = rollout.max_age.filter(|_| template.is_some());
+            let members = self.members(&machines, template.as_deref(), max_age, by_name);
             let made =
                 |node: &&Node| template.as_ref().is_some_and(|template| template.namer.made(&node.name));
             let orphan_nodes = unclaimed.iter().map(|node| **node).filter(made).collect();
@@ -170,9 +199,8 @@ impl<'a> PlannerInput<'a> {
                 None if is_deleted => GroupGoal::Empty,
                 None => GroupGoal::Unknown,
             };
-            let valid = group.and_then(|group| group.valid_spec());
-            let rollout = valid.map(|spec| spec.rollout.clone()).unwrap_or_default();
-            GroupMachines { name: name.clone(), goal, rollout, members, orphan_nodes }
+            let next_window = next_opening(&rollout.windows, self.now);
+            GroupMachines { name: name.clone(), goal, rollout, next_window, members, orphan_nodes }
         };
         // Nothing is done to the machines of a group that is not declared here, and a plan says so.
         let is_planned = |group: &GroupMachines<'_>| {
@@ -187,6 +215,7 @@ impl<'a> PlannerInput<'a> {
         &self,
         machines: &[&Arc<Machine>],
         template: Option<&Template>,
+        max_age: Option<Timeout>,
         by_name: &ObservedByName<'a>,
     ) -> Vec<MachineState<'a>> {
         let placement = template.and_then(|template| self.placement(template).ok());
@@ -204,15 +233,23 @@ impl<'a> PlannerInput<'a> {
                 }),
             };
             let outdated = match template {
-                _ if machine.order == Some(Order::Replace) => Some("its replacement was asked for"),
-                _ if matches!(machine.location, HostOrRegion::Host(id) if host(id).is_some_and(|host| host.draining)) => {
-                    Some("its host is being drained")
+                _ if machine.order == Some(Order::Replace) => {
+                    Some((DisruptionReason::Replace, "its replacement was asked for"))
                 }
-                Some(template) => template.drift(&machine.revision, is_outside).or_else(|| {
-                    let (stamp, owned) = template.stamp.as_ref().zip(node?.owned.as_ref())?;
-                    (!owned.contains(stamp))
-                        .then_some("its labels or taints have changed, and the strategy is replace")
-                }),
+                _ if matches!(machine.location, HostOrRegion::Host(id) if host(id).is_some_and(|host| host.draining)) => {
+                    Some((DisruptionReason::Replace, "its host is being drained"))
+                }
+                _ if max_age.is_some_and(|age| age.end(machine.created_at) <= self.now) => {
+                    Some((DisruptionReason::Expiry, "it is older than maxAge"))
+                }
+                Some(template) => template
+                    .drift(&machine.revision, is_outside)
+                    .or_else(|| {
+                        let (stamp, owned) = template.stamp.as_ref().zip(node?.owned.as_ref())?;
+                        (!owned.contains(stamp))
+                            .then_some("its labels or taints have changed, and the strategy is replace")
+                    })
+                    .map(|why| (DisruptionReason::Drift, why)),
                 None => None,
             };
             MachineState {
@@ -224,8 +261,8 @@ impl<'a> PlannerInput<'a> {
                     .get(&machine.scope)
                     .filter(|listing| listing.reached.contains(&machine.location)),
                 health: health(machine, node, observed, template, self.now),
-                is_cordoned: node.is_some_and(|node| node.cordoned)
-                    || self.step_history.has_cordoned(&machine.name),
+                drain: self.drains.by_node.get(machine.name.as_str()),
+                has_opted_out_pod: self.drains.opted_out.contains(machine.name.as_str()),
                 outdated,
             }
         };
@@ -240,15 +277,31 @@ fn health(
     template: Option<&Template>,
     now: Timestamp,
 ) -> Health {
-    let Healing { join_timeout, unready_timeout, .. } =
+    let Healing { join_timeout, unready_timeout, conditions, .. } =
         template.map(|template| template.healing.clone()).unwrap_or_default();
     let is_young = !machine.has_joined && now < join_timeout.end(machine.created_at);
     let since = node.map(|node| node.readiness_since).or(machine.node_missing_since);
+    let lasts = |unhealthy: &&UnhealthyCondition| {
+        let mut present = node.iter().flat_map(|node| &node.conditions);
+        present.any(|own| {
+            own.kind == unhealthy.kind
+                && own.status == unhealthy.status
+                && unhealthy.timeout.end(own.since) <= now
+        })
+    };
+    // An operation may take the Node down on purpose, and has a timeout of its own.
+    let is_in_operation = node.is_some_and(Node::is_in_operation);
+    if let Some(UnhealthyCondition { kind, status, timeout }) =
+        conditions.iter().find(lasts).filter(|_| !is_in_operation && !machine.is_gone())
+    {
+        return Health::Failed(format!("its Node has had {kind}={status} for {timeout}"));
+    }
     match (machine.stage, observed.map(|seen| &seen.power), node) {
         (Stage::Gone(_), ..) => Health::Failed("it has vanished".into()),
+        _ if is_in_operation => Health::Ready,
         // Nova also says ERROR of a server that runs on after a failed migration.
         (_, _, Some(node)) if node.readiness == Readiness::Ready => {
-            if is_gated(node) {
+            if node.is_gated() {
                 Health::Booting
             } else {
                 Health::Ready

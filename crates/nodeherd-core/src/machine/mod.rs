@@ -8,7 +8,7 @@
 //! been asked for, which is stored before the driver is called, and why one is leaving.
 
 mod decide;
-pub mod drain;
+
 mod explain_metadata;
 mod forecast;
 mod group;

@@ -13,7 +13,8 @@ use super::step_history::SETTLE;
 use super::{PlannerInput, Power, Step, StepAction, Template, ownership_conflict};
 use crate::hosts::placement::Load;
 use crate::model::cluster::ClusterState;
-use crate::model::machine::{HostOrRegion, Machine, ProviderScope, Stage};
+use crate::model::disruption::{MachineDemands, Removal};
+use crate::model::machine::{HostOrRegion, Leaving, Machine, ProviderScope, Stage};
 use crate::model::machine_spec::JoinFormat;
 use crate::model::name::Name;
 use crate::model::node::{Node, Readiness};
@@ -32,6 +33,31 @@ pub struct Pass {
     pub steps: Vec<Step>,
     /// How each group stands.
     pub pools: BTreeMap<Name, PoolStatus>,
+    /// What the drains are to do.
+    pub demands: MachineDemands,
+}
+
+fn add_demands(group: &GroupMachines<'_>, demands: &mut MachineDemands) {
+    match group.goal {
+        GroupGoal::Keep(_, size) => demands.sizes.extend(size.map(|size| (group.name.clone(), size))),
+        GroupGoal::Empty => drop(demands.sizes.insert(group.name.clone(), 0)),
+        GroupGoal::Release => return,
+        GroupGoal::Unknown => {}
+    }
+    for member in group.members.iter().filter(|member| member.node.is_some()) {
+        let machine = &member.machine;
+        let name = || machine.name.to_string();
+        // A listing can miss a machine, and then the word of its Node counts.
+        let has_stopped = machine.is_gone() || (member.observed.is_some() && !member.runs());
+        demands.down.extend(has_stopped.then(name));
+        demands.outdated.extend((member.outdated.is_some() && group.next_window.is_none()).then(name));
+        if let Some(Leaving { reason: why, cause: reason, since, is_drained }) = machine.leaving.clone() {
+            let is_over = is_drained || machine.is_gone();
+            demands
+                .leaving
+                .insert(name(), Removal { group: group.name.clone(), reason, why, since, is_over });
+        }
+    }
 }
 
 impl<'a> PlannerInput<'a> {
@@ -63,9 +89,11 @@ impl<'a> PlannerInput<'a> {
                     }
                     obstacle = locations.err();
                 }
-                GroupGoal::Empty => decider.remove_each(|_| Some(DELETED.into())),
-                GroupGoal::Keep(..) | GroupGoal::Release | GroupGoal::Unknown => {}
+                GroupGoal::Empty => decider.remove_each(|_| Some(DELETED)),
+                GroupGoal::Keep(..) => drop(pass.demands.undecided.insert(group.name.clone())),
+                GroupGoal::Release | GroupGoal::Unknown => {}
             }
+            add_demands(&group, &mut pass.demands);
             let mut due = self.due(&group);
             due.retain(|step| !(is_paused && matches!(step.action, StepAction::SetMetadata(_))));
             let status = self.pool_status(state, &group, &due, obstacle);
@@ -186,7 +214,8 @@ impl<'a> PlannerInput<'a> {
             observed: None,
             listing,
             health,
-            is_cordoned: false,
+            drain: None,
+            has_opted_out_pod: false,
             outdated: None,
         });
         Some(Step { machine, action: StepAction::Create(template.clone()) })
@@ -228,10 +257,7 @@ impl<'a> PlannerInput<'a> {
             (_, _, None) if member.listing.is_some_and(|listing| self.is_news(machine, listing.at)) => {
                 Some(StepAction::Probe)
             }
-            (_, Some(leaving), _) => {
-                Some(StepAction::Drain { evicts: self.now < group.rollout.drain_timeout.end(leaving.since) })
-            }
-            _ if member.is_cordoned => Some(StepAction::Uncordon),
+            (_, Some(_), _) => member.node.is_none().then_some(StepAction::FindNode),
             (_, _, Some(seen)) if seen.power == Power::Unstarted => Some(StepAction::Start),
             (_, _, seen) => {
                 let GroupGoal::Keep(template, _) = &group.goal else { return None };

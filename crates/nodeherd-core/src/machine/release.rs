@@ -29,7 +29,7 @@ pub fn machine_losses(
     let calm = |node: &Node| {
         let readiness =
             if state.machines.contains_key(node.name.as_str()) { Readiness::Ready } else { node.readiness };
-        Node { paused: false, readiness, ..node.clone() }
+        Node { paused: false, readiness, conditions: Vec::new(), ..node.clone() }
     };
     let (nodes, step_history): (Vec<_>, _) = (nodes.iter().map(calm).collect(), StepHistory::default());
     let losses = |(state, fleet): (&ClusterState, &Fleet)| {
@@ -68,7 +68,6 @@ impl PlannerInput<'_> {
     pub(super) fn next_to_release(&self, member: &MachineState<'_>) -> Option<StepAction> {
         let listing = member.listing?;
         match member.observed {
-            _ if member.node.is_some_and(|node| node.cordoned) => Some(StepAction::Uncordon),
             Some(_) if member.machine.stage == Stage::Present => Some(StepAction::Unmark),
             _ => self.is_news(&member.machine, listing.at).then_some(StepAction::Probe),
         }

@@ -1,11 +1,12 @@
 //! How groups and machines stand, in words.
 
 use super::decide::is_current;
-use super::group::{GroupGoal, GroupMachines, Health, MachineState, is_gated};
+use super::group::{GroupGoal, GroupMachines, Health, MachineState};
 use super::ledger::observed_by_name;
 use super::user_data::log_of;
-use super::{PlannerInput, Step, StepAction, StepOutcome};
+use super::{PlannerInput, Step, StepOutcome};
 use crate::model::cluster::ClusterState;
+use crate::model::disruption::{DisruptionReason, DrainPhase, DrainStatus, Wait};
 use crate::model::machine::{HostOrRegion, Stage};
 use crate::model::name::Name;
 use crate::model::node::{Node, Readiness};
@@ -53,7 +54,7 @@ pub enum MachinePhase {
 fn phase(member: &MachineState<'_>) -> MachinePhase {
     match (&member.machine.leaving, &member.health) {
         (Some(leaving), _) if leaving.is_drained || member.machine.is_gone() => MachinePhase::Deleting,
-        (Some(_), _) => MachinePhase::Draining,
+        (Some(_), _) if member.removal().is_none_or(|drain| drain.wait().is_none()) => MachinePhase::Draining,
         _ if member.machine.stage == Stage::Requested => MachinePhase::Creating,
         (_, Health::Booting) => MachinePhase::Booting,
         (_, Health::Ready) => MachinePhase::Ready,
@@ -65,6 +66,14 @@ fn phase(member: &MachineState<'_>) -> MachinePhase {
 /// Whether anything of it is left.
 pub(super) fn remains(member: &MachineState<'_>) -> bool {
     !member.machine.is_tombstone() || member.node.is_some()
+}
+
+/// What the first such drain of a machine that is to go waits for.
+fn first_drain(group: &GroupMachines<'_>, is: impl Fn(&DrainStatus) -> bool) -> Option<String> {
+    let told = |member: &MachineState<'_>| {
+        Some(format!("{}: {}", member.machine.name, member.removal().filter(|drain| is(drain))?.text))
+    };
+    group.members.iter().find_map(told)
 }
 
 fn names(group: &GroupMachines<'_>, is: impl Fn(&MachineState<'_>) -> bool) -> Option<String> {
@@ -95,7 +104,7 @@ impl PlannerInput<'_> {
                     (GroupGoal::Keep(template, _), _, Health::Booting) if member.node.is_none() => {
                         Some(format!("it logs its join to {}", log_of(template.bootstrap.format)))
                     }
-                    _ => member.failure().or(member.outdated).map(Into::into),
+                    _ => member.failure().or(member.outdated.map(|(_, why)| why)).map(Into::into),
                 };
                 reports.push(MachineReport {
                     name: machine.name.clone(),
@@ -168,9 +177,19 @@ impl PlannerInput<'_> {
             is_in(member, &[MachinePhase::Creating, MachinePhase::Deleting])
                 && member.listing.is_some()
                 && !member.is_paused()
-        }) || due
-            .iter()
-            .any(|step| step.action == StepAction::Drain { evicts: true } && !step.machine.has_joined);
+        }) || group.members.iter().any(|member| {
+            is_in(member, &[MachinePhase::Draining]) && !member.machine.has_joined && !member.is_paused()
+        });
+        let is_scheduled = |member: &MachineState<'_>| match member.removal() {
+            Some(drain) => matches!(drain.wait(), Some(Wait::Window(_))),
+            None => member.stays() && member.outdated.is_some() && member.health == Health::Ready,
+        };
+        let staying = group.members.iter().filter(|member| member.stays()).count() + orphan_nodes;
+        let is_all_scheduled =
+            group.count(|member| remains(member) && !is_settled(member) && !is_scheduled(member)) == 0;
+        status.next_window = group
+            .next_window
+            .filter(|_| is_all_scheduled && staying >= size && due.is_empty() && unseen.is_none());
         status.activity = Some(self.activity(group, due, &status));
         let failed = due.iter().find_map(|step| {
             match &self.step_history.last_try(&step.machine.name, &step.action)?.outcome {
@@ -182,7 +201,13 @@ impl PlannerInput<'_> {
             names(group, |member| is_in(member, &[MachinePhase::Unready]))
                 .map(|names| format!("not Ready: {names}"))
         };
-        status.fault = failed.or(unseen).or_else(unready).or_else(|| self.untimed_wait(state, group));
+        let is_stalled =
+            |drain: &DrainStatus| matches!(drain.wait(), Some(Wait::OptOut | Wait::Outage | Wait::Pause));
+        status.fault = failed
+            .or(unseen)
+            .or_else(unready)
+            .or_else(|| first_drain(group, is_stalled))
+            .or_else(|| self.untimed_wait(state, group));
         status.stuck = self.stuck(state, group, due, size).or(obstacle.filter(|_| lacking > 0));
         status
     }
@@ -200,7 +225,7 @@ impl PlannerInput<'_> {
         let is_overdue = |node: &Node| {
             let awaits_facts =
                 cluster.gate_until.is_some() && self.now < cluster.gate_timeout.end(node.created_at);
-            is_gated(node) && node.readiness == Readiness::Ready && !awaits_facts
+            node.is_gated() && node.readiness == Readiness::Ready && !awaits_facts
         };
         let gated = names(group, |member| member.stays() && member.node.is_some_and(is_overdue));
         gated.map(|names| format!("the gate stays on {names}; `nodeherd node list` says why"))
@@ -247,6 +272,14 @@ impl PlannerInput<'_> {
         }
         parts.extend((status.outdated > 0).then(|| format!("{} to replace", status.outdated)));
         parts.extend(due.iter().find_map(|step| self.waiting(step)));
+        let is_telling = |drain: &DrainStatus| {
+            matches!(drain.phase, DrainPhase::Evicting | DrainPhase::Waiting(Wait::Budget))
+        };
+        parts.extend(
+            first_drain(group, |drain| drain.is_blocked && is_telling(drain))
+                .or_else(|| first_drain(group, is_telling)),
+        );
+        parts.extend(status.next_window.map(|opening| format!("its next window opens at {opening:.0}")));
         parts.join("; ")
     }
 
@@ -257,12 +290,8 @@ impl PlannerInput<'_> {
         due: &[Step],
         size: usize,
     ) -> Option<String> {
-        let mut jammed = due.iter().filter(|step| step.action == StepAction::Drain { evicts: false });
-        if let Some(what) = jammed.find_map(|step| self.waiting(step)) {
-            return Some(format!(
-                "a drain has stopped after {}; {what}; remove that pod, apply again to retry, or set rollout.forceDrain",
-                group.rollout.drain_timeout
-            ));
+        if let Some(failed) = first_drain(group, |drain| drain.has_failed) {
+            return Some(failed);
         }
         if let Some((ill, all)) = group.too_many_unhealthy(size) {
             return Some(format!(
@@ -291,10 +320,15 @@ impl PlannerInput<'_> {
             return None;
         }
         let is_in_the_way = |member: &MachineState<'_>| {
-            is_current(member) && !member.is_cordoned && member.node.is_some_and(|node| node.unschedulable)
+            let is_held_out =
+                member.drain.is_none_or(|drain| drain.has_failed || drain.reason == DisruptionReason::Manual);
+            is_current(member) && is_held_out && member.node.is_some_and(|node| node.unschedulable)
         };
-        let cordoned = names(group, is_in_the_way)
-            .filter(|_| group.count(|member| member.stays() && member.outdated.is_some()) > 0);
+        let cordoned = names(group, is_in_the_way).filter(|_| {
+            group.next_window.is_none()
+                && group.count(|member| member.stays() && member.outdated.is_some()) > 0
+                && group.count(|member| !member.stays() && remains(member)) == 0
+        });
         let cordoned = cordoned.map(|names| {
             format!("no machine can go within the budget while others keep {names} cordoned; uncordon, or raise maxUnavailable")
         });

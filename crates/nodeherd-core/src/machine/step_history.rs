@@ -30,8 +30,6 @@ pub(super) struct LastStep {
 pub struct StepHistory {
     busy: HashSet<Name>,
     last: HashMap<Name, LastStep>,
-    /// Those whose Node we may have cordoned. The Node as last seen may not show it yet.
-    cordoned: HashSet<Name>,
 }
 
 impl StepHistory {
@@ -39,9 +37,7 @@ impl StepHistory {
     /// news, rather than another try.
     pub fn begin(&mut self, step: &Step) -> bool {
         self.busy.insert(step.machine.name.clone());
-        if let StepAction::Drain { .. } = step.action {
-            self.cordoned.insert(step.machine.name.clone());
-        }
+
         self.last_try(&step.machine.name, &step.action).is_none_or(|last| last.outcome == StepOutcome::Done)
     }
 
@@ -50,9 +46,7 @@ impl StepHistory {
         let name = &step.machine.name;
         let action = discriminant(&step.action);
         self.busy.remove(name);
-        if (&step.action, &outcome) == (&StepAction::Uncordon, &StepOutcome::Done) {
-            self.cordoned.remove(name);
-        }
+
         let is_repeat = |last: &&LastStep| last.action == action && last.outcome != StepOutcome::Done;
         let repeats = self.last.get(name).filter(is_repeat).map_or(0, |last| last.repeats.saturating_add(1));
         let (action, pause) = match (&step.action, &outcome) {
@@ -70,11 +64,6 @@ impl StepHistory {
     /// Forgets the machines that the ledger no longer has.
     pub fn tidy(&mut self, ledger: &Ledger) {
         self.last.retain(|name, _| ledger.contains_key(name));
-        self.cordoned.retain(|name| ledger.contains_key(name));
-    }
-
-    pub(super) fn has_cordoned(&self, name: &Name) -> bool {
-        self.cordoned.contains(name)
     }
 
     pub(super) fn is_busy(&self, name: &Name) -> bool {

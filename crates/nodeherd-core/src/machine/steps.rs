@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::Template;
 use super::metadata::MetadataEdit;
 use crate::model::cluster::ClusterState;
+use crate::model::disruption::DisruptionReason;
 use crate::model::machine::{LaunchBackoff, Leaving, Machine, Stage};
+use crate::model::name::Name;
 
 /// Doublings of a group's backoff.
 const DOUBLINGS: u32 = 6;
@@ -25,13 +27,8 @@ pub enum StepAction {
     SetMetadata(MetadataEdit),
     /// Take our marks off it, and change nothing else.
     Unmark,
-    /// Cordon its Node and, if `evicts`, evict the pods. It is `Done` once none is in the way.
-    Drain {
-        /// False once the drain has timed out: it then only looks.
-        evicts: bool,
-    },
-    /// Undo our cordon.
-    Uncordon,
+    /// Ask for its Node, which has not been seen. It is `Done` if there is none to drain.
+    FindNode,
     /// Delete it, if it still bears its marks. It ends as `Probe` does.
     Delete,
     /// Delete its Node, if that has this UID.
@@ -111,8 +108,7 @@ impl Step {
             StepAction::Probe => "looking for it, since a listing lacks it".into(),
             StepAction::SetMetadata(_) => "updating its metadata".into(),
             StepAction::Unmark => "taking our marks off it, since it is released".into(),
-            StepAction::Drain { .. } => format!("draining it, since {why}"),
-            StepAction::Uncordon => "uncordoning it, since it stays".into(),
+            StepAction::FindNode => format!("looking for a Node to drain, since {why}"),
             StepAction::Delete => format!("deleting it, since {why}"),
             StepAction::DeleteNode(_) => "deleting its Node".into(),
             StepAction::DeleteToken => "deleting its bootstrap token".into(),
@@ -135,7 +131,7 @@ pub fn record_outcome(state: &mut ClusterState, step: &Step, outcome: &StepOutco
             // The refusal of an old template says nothing of the change that may have mended it.
             let template = state.groups.get(&machine.group).and_then(|group| Template::new(state, group));
             if template.is_some_and(|template| template.revision != machine.revision) {
-                start_removal(state, &machine, why, now);
+                start_removal(state, &machine, (DisruptionReason::Healing, why), now);
             } else {
                 remove_failed_launch(state, &machine, why, now);
             }
@@ -146,13 +142,11 @@ pub fn record_outcome(state: &mut ClusterState, step: &Step, outcome: &StepOutco
         {
             state.change_machine(name, |machine| machine.stage = Stage::Gone(now));
             if machine.stage == Stage::Requested {
-                start_removal(state, &machine, "it was never made", now);
+                start_removal(state, &machine, (DisruptionReason::Healing, "it was never made"), now);
             }
         }
         (_, StepOutcome::Disowned) => state.forget_machine(name),
-        (StepAction::Drain { .. }, StepOutcome::Done) => state.change_machine(name, |machine| {
-            machine.leaving = machine.leaving.take().map(|leaving| Leaving { is_drained: true, ..leaving });
-        }),
+        (StepAction::FindNode, StepOutcome::Done) => note_drained(state, name),
         (StepAction::DeleteToken, StepOutcome::Done) => {
             state.change_machine(name, |machine| machine.has_token = false);
         }
@@ -160,11 +154,24 @@ pub fn record_outcome(state: &mut ClusterState, step: &Step, outcome: &StepOutco
     }
 }
 
+/// Lets a machine that is on its way out be deleted.
+pub(super) fn note_drained(state: &mut ClusterState, name: &Name) {
+    state.change_machine(name, |machine| {
+        machine.leaving = machine.leaving.take().map(|leaving| Leaving { is_drained: true, ..leaving });
+    });
+}
+
 /// Sends a machine on its way out.
-pub(crate) fn start_removal(state: &mut ClusterState, machine: &Machine, reason: &str, now: Timestamp) {
+pub(crate) fn start_removal(
+    state: &mut ClusterState,
+    machine: &Machine,
+    (cause, reason): (DisruptionReason, &str),
+    now: Timestamp,
+) {
     state.change_machine(&machine.name, |machine| {
         machine.leaving.get_or_insert_with(|| Leaving {
             reason: reason.into(),
+            cause,
             since: now,
             is_drained: false,
         });
@@ -179,7 +186,7 @@ pub(crate) fn remove_failed_launch(
     reason: &str,
     now: Timestamp,
 ) {
-    start_removal(state, machine, reason, now);
+    start_removal(state, machine, (DisruptionReason::Healing, reason), now);
     let Some(group) = state.groups.get(&machine.group) else { return };
     let first = group.effective_spec().healing.backoff;
     let pool = state.cluster.pools.entry(machine.group.clone()).or_default();

@@ -30,6 +30,8 @@ pub enum HazardKind {
     Replace,
     /// It looks like the renaming of a group.
     Rename,
+    /// It runs commands as root on Nodes, or stops one that is running.
+    Run,
     /// What it does cannot be told.
     Unknown,
 }
@@ -38,7 +40,7 @@ impl HazardKind {
     /// Whether going back to an earlier revision does not make up for it.
     pub fn cannot_be_undone(self) -> bool {
         match self {
-            Self::Evict | Self::Delete | Self::Replace | Self::Unknown => true,
+            Self::Evict | Self::Delete | Self::Replace | Self::Run | Self::Unknown => true,
             Self::Strand | Self::Untaint | Self::Overwrite | Self::Move | Self::Rename => false,
         }
     }

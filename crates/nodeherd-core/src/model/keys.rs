@@ -18,6 +18,16 @@ pub const OWNED: &str = "nodeherd.io/owned";
 pub const PAUSED: &str = "nodeherd.io/paused";
 /// Annotation: it was nodeherd that cordoned this Node, and so may uncordon it.
 pub const CORDONED: &str = "nodeherd.io/cordoned";
+/// Annotation: why nodeherd has taken this Node out. See [`crate::model::disruption::Disruption`].
+pub const DISRUPTION: &str = "nodeherd.io/disruption";
+/// Annotation: who wants this Node drained. See [`crate::model::disruption::DrainRequest`].
+pub const DRAIN: &str = "nodeherd.io/drain";
+/// Annotation: how far each operation is on this Node. See [`crate::model::operation::Run`].
+pub const OPERATIONS: &str = "nodeherd.io/operations";
+/// Label: cloud controllers keep this Node out of load balancers, whatever the value.
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The value of that label while it is there only for a drain.
+pub const EXCLUDED_BY_DRAIN: &str = "nodeherd";
 /// Label: the Node's group.
 pub const NODEGROUP: &str = "nodeherd.io/nodegroup";
 /// Label: the group that the Node asks to join. Never removed.
@@ -26,7 +36,7 @@ pub const JOIN: &str = "nodeherd.io/join";
 pub const REVISION: &str = "nodeherd.io/revision";
 /// The key of the gate taint. The cluster autoscaler ignores taints with this prefix.
 pub const GATE: &str = "startup-taint.cluster-autoscaler.kubernetes.io/nodeherd";
-/// The key of the taint that keeps pods off a Node while it is drained for a NoExecute taint.
+/// The key of the taint that steers evicted pods away from the Nodes that are drained next.
 pub const DRAINING: &str = "nodeherd.io/draining";
 /// Label: the zone of a Node.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -71,9 +81,17 @@ impl Key {
         Self::Taint(LabelKey::fixed(GATE), Effect::NoSchedule)
     }
 
-    /// The drain taint, for a Node that is being drained for a NoExecute taint.
+    /// The taint of a Node that waits for its turn to be drained.
     pub fn draining() -> Self {
-        Self::Taint(LabelKey::fixed(DRAINING), Effect::NoSchedule)
+        Self::Taint(LabelKey::fixed(DRAINING), Effect::PreferNoSchedule)
+    }
+
+    /// Whether this key, with this value, is on a Node only for the sake of a drain.
+    pub fn is_drain_mark(&self, value: &str) -> bool {
+        match self {
+            Self::Label(key) => key.as_str() == EXCLUDE_FROM_LOAD_BALANCERS && value == EXCLUDED_BY_DRAIN,
+            Self::Taint(key, _) => key.as_str() == DRAINING,
+        }
     }
 
     /// The label that names the revision which a Node registered with.
@@ -181,3 +199,6 @@ impl FromStr for Key {
 }
 
 serde_as_text!(Key);
+
+/// Annotation of pods and Nodes: Karpenter's opt-out.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";

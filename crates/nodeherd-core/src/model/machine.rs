@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::disruption::DisruptionReason;
 use super::name::Name;
 
 /// The machines of a cluster, by name.
@@ -58,11 +59,19 @@ pub enum Order {
 pub struct Leaving {
     /// Why it goes.
     pub reason: String,
-    /// When its drain began.
+    /// The kind of that reason.
+    #[serde(default = "unknown_cause")]
+    pub cause: DisruptionReason,
+    /// When that was decided, or last asked for again.
     pub since: Timestamp,
 
     /// Whether it may be deleted. Until then it can still be kept.
     pub is_drained: bool,
+}
+
+/// An earlier release stored no cause, and had begun the drain by then.
+fn unknown_cause() -> DisruptionReason {
+    DisruptionReason::Delete
 }
 
 /// A VM or container that a group made.

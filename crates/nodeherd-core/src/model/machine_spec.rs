@@ -6,8 +6,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::disruption::DisruptionReason;
 use super::text::{Invalid, quoted, serde_as_text};
 use super::timeout::Timeout;
+use super::window::Window;
 
 /// The largest size of a group.
 pub const MAX_SIZE: u32 = 5000;
@@ -223,10 +225,6 @@ impl Amount {
         matches!(self, Self::Count(0) | Self::Percent(0))
     }
 
-    fn at_least_one(self, size: impl FnOnce() -> usize, rounds_up: bool) -> usize {
-        self.of(if let Self::Percent(_) = self { size() } else { 0 }, rounds_up).max(1)
-    }
-
     fn of(self, size: usize, rounds_up: bool) -> usize {
         match self {
             Self::Count(count) => count as usize,
@@ -283,6 +281,12 @@ pub struct Rollout {
     /// The pause between the end of one batch and the start of the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Timeout>,
+    /// When a Node may start to be taken out. With none, at any time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<Window>,
+    /// The age at which a machine is replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<Timeout>,
 }
 
 impl Default for Rollout {
@@ -295,6 +299,8 @@ impl Default for Rollout {
             force_drain: false,
             batch: None,
             interval: None,
+            windows: Vec::new(),
+            max_age: None,
         }
     }
 }
@@ -311,12 +317,18 @@ impl Rollout {
 
     /// How many Nodes make a batch. A share is rounded up, and only then is `size` asked.
     pub fn batch_size(&self, size: impl FnOnce() -> usize) -> usize {
-        self.batch.map_or(usize::MAX, |batch| batch.at_least_one(size, true))
+        match self.batch {
+            None => usize::MAX,
+            Some(share @ Amount::Percent(_)) => share.of(size(), true).max(1),
+            Some(count @ Amount::Count(_)) => count.of(0, true).max(1),
+        }
     }
 
-    /// How many Nodes are drained at a time for a NoExecute taint.
-    pub fn drains_at_once(&self, size: impl FnOnce() -> usize) -> usize {
-        self.max_unavailable.at_least_one(size, false)
+    /// How many Nodes of a group of this size have to stay in service while one is taken out for `reason`. With no
+    /// surge to make room, a `maxUnavailable` of 0 counts as 1.
+    pub fn least_in_service(&self, size: usize, reason: DisruptionReason) -> usize {
+        let (_, unavailable) = self.budget(size);
+        size.saturating_sub(if reason.has_surge() { unavailable } else { unavailable.max(1) })
     }
 }
 
@@ -330,6 +342,22 @@ pub struct Healing {
     pub unready_timeout: Timeout,
     /// The pause after a machine that did not come up. It doubles six times.
     pub backoff: Timeout,
+    /// The conditions for which a Node counts as failed, although it may be Ready.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<UnhealthyCondition>,
+}
+
+/// A Node's condition that calls for a new machine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnhealthyCondition {
+    /// Such as `KernelDeadlock`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// How long it has to last.
+    #[serde(rename = "for")]
+    pub timeout: Timeout,
 }
 
 impl Default for Healing {
@@ -338,6 +366,7 @@ impl Default for Healing {
             join_timeout: Timeout::minutes(20),
             unready_timeout: Timeout::minutes(10),
             backoff: Timeout::seconds(10),
+            conditions: Vec::new(),
         }
     }
 }

@@ -105,35 +105,39 @@ impl fmt::Display for NodePattern {
 
 serde_as_text!(NodePattern);
 
-/// A source of keys: a group or a rule. Written `group/NAME` or `rule/NAME`.
+/// An object for whose sake Nodes are written. It is spelt `group/NAME`, `rule/NAME` or `operation/NAME`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Owner {
     /// A node group.
     Group(Name),
     /// A node rule.
     Rule(Name),
+    /// A node operation. It owns no keys.
+    Operation(Name),
 }
 
 impl Owner {
     /// The name without the kind.
     pub fn name(&self) -> &Name {
-        let (Self::Group(name) | Self::Rule(name)) = self;
+        let (Self::Group(name) | Self::Rule(name) | Self::Operation(name)) = self;
         name
     }
 
-    /// `NodeGroup` or `NodeRule`.
+    /// `NodeGroup`, `NodeRule` or `NodeOperation`.
     pub fn object_kind(&self) -> &'static str {
         match self {
             Self::Group(_) => "NodeGroup",
             Self::Rule(_) => "NodeRule",
+            Self::Operation(_) => "NodeOperation",
         }
     }
 
-    /// `group` or `rule`.
+    /// `group`, `rule` or `operation`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Group(_) => "group",
             Self::Rule(_) => "rule",
+            Self::Operation(_) => "operation",
         }
     }
 }
@@ -151,7 +155,11 @@ impl FromStr for Owner {
         match text.split_once('/') {
             Some(("group", name)) => Ok(Self::Group(name.parse()?)),
             Some(("rule", name)) => Ok(Self::Rule(name.parse()?)),
-            _ => Err(Invalid(format!("owner {} is neither group/NAME nor rule/NAME", quoted(text)))),
+            Some(("operation", name)) => Ok(Self::Operation(name.parse()?)),
+            _ => Err(Invalid(format!(
+                "owner {} is none of group/NAME, rule/NAME and operation/NAME",
+                quoted(text)
+            ))),
         }
     }
 }

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::keys::Key;
+use super::disruption::{Disruption, DisruptionReason, DrainRequest, NodeOptOut};
+use super::keys::{DRAINING, GATE, Key};
+use super::name::{Name, Owner};
+use super::operation::Run;
+use super::taint::Effect;
 
 pub use crate::model::node_labels::NodeLabels;
 
@@ -80,6 +84,39 @@ pub struct Node {
     pub unschedulable: bool,
     /// Whether it has the `nodeherd.io/cordoned` annotation.
     pub cordoned: bool,
+    /// Changes with each start of its machine.
+    pub boot_id: String,
+    /// Its other conditions, less the kubelet's own while those are well.
+    pub conditions: Vec<NodeCondition>,
+    /// How many volumes are attached to it.
+    pub attached_volumes: usize,
+    /// How many of those its kubelet no longer uses.
+    pub detaching_volumes: usize,
+    /// The opt-out annotations that it has, and whether each says `true`.
+    pub opt_outs: BTreeMap<NodeOptOut, bool>,
+    /// Its `nodeherd.io/disruption` annotation.
+    pub disruption: Option<Box<Disruption>>,
+    /// Its `nodeherd.io/drain` annotation.
+    pub drain_request: Option<Box<DrainRequest>>,
+    /// Its `nodeherd.io/operations` annotation, by operation.
+    pub runs: BTreeMap<Name, Run>,
+}
+
+/// One of a Node's conditions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeCondition {
+    /// Such as `KernelDeadlock`.
+    pub kind: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// When that last changed.
+    pub since: Timestamp,
+}
+
+/// Whether this is one of the conditions that every Node has, with the status that says all is well.
+pub fn is_healthy_standard_condition(kind: &str, status: &str) -> bool {
+    status == "False"
+        && matches!(kind, "MemoryPressure" | "DiskPressure" | "PIDPressure" | "NetworkUnavailable")
 }
 
 /// One write to a Node.
@@ -107,6 +144,37 @@ impl Node {
     /// Whether it is labelled as part of the control plane.
     pub fn is_control_plane(&self) -> bool {
         self.labels.marks_control_plane()
+    }
+
+    /// Whether it still has the gate taint.
+    pub fn is_gated(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == GATE)
+    }
+
+    /// Whether nodeherd has taken it out. The cordon or the drain taint alone is what an earlier release left.
+    pub fn is_out(&self) -> bool {
+        self.disruption.is_some() || self.cordoned || self.drain_taint(Effect::NoSchedule).is_some()
+    }
+
+    /// Its `nodeherd.io/draining` taint of this effect.
+    pub fn drain_taint(&self, effect: Effect) -> Option<&NodeTaint> {
+        self.taints.iter().find(|taint| taint.key == DRAINING && taint.effect == effect.as_str())
+    }
+
+    /// Whether an operation has it out, and has not failed on it.
+    pub fn is_in_operation(&self) -> bool {
+        match self.disruption.as_ref().and_then(|disruption| disruption.owner.as_ref()) {
+            Some(Owner::Operation(name)) => self.runs.get(name).is_some_and(|run| run.failure.is_none()),
+            _ => false,
+        }
+    }
+
+    /// The annotation that someone has set to keep it from being taken out for this reason.
+    pub fn opt_out(&self, reason: DisruptionReason) -> Option<NodeOptOut> {
+        let is_ours =
+            |opt_out| self.disruption.as_ref().is_some_and(|disruption| disruption.added.contains(opt_out));
+        let mut set = self.opt_outs.iter().filter(|(opt_out, is_true)| **is_true && !is_ours(*opt_out));
+        set.find_map(|(opt_out, _)| opt_out.forbids(reason).then_some(*opt_out))
     }
 
     /// The Node as it is once `patch` is written.

@@ -40,9 +40,6 @@ pub struct OwnedKeys {
     /// The values of others that it has overwritten. Each returns when its key is let go.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub was: BTreeMap<Key, String>,
-    /// Whether the Node is being drained for its sake. A command that does not name it leaves that drain alone.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub draining: bool,
 }
 
 /// The holdings on one Node.

@@ -9,6 +9,7 @@ use super::keys::{KeySet, key_set};
 use super::label::{Labels, parse_label};
 use super::machine_spec::{Bootstrap, Driver, Healing, MachineLabel, Rollout};
 use super::name::{DEFAULT_MASTER, Name, NodePattern, Owner};
+use super::operation::OperationSpec;
 use super::selector::Selector;
 use super::taint::Taint;
 use super::text::Invalid;
@@ -152,13 +153,15 @@ impl RuleSpec {
     }
 }
 
-/// A named group or rule, as a file declares it.
+/// A named group, rule or operation, as a file declares it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Declared {
     /// A node group.
     Group(Name, Box<GroupSpec>),
     /// A node rule.
     Rule(Name, RuleSpec),
+    /// A node operation.
+    Operation(Name, Box<OperationSpec>),
 }
 
 impl Declared {
@@ -167,6 +170,7 @@ impl Declared {
         match self {
             Self::Group(name, _) => Owner::Group(name.clone()),
             Self::Rule(name, _) => Owner::Rule(name.clone()),
+            Self::Operation(name, _) => Owner::Operation(name.clone()),
         }
     }
 }

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::disruption::{DisruptionReason, DrainPhase, DrainStatus, Wait};
 use super::name::{Name, Owner};
+use super::operation::OperationStatus;
 
 /// Stands for the reason of each of the others.
 const UNSPELT: &str = "it has failed, and only the reasons of the first ten in a group are kept";
@@ -22,7 +24,10 @@ pub struct NodeCounts {
     /// How many of those wait for their batch, or for their turn to be drained.
     #[serde(skip_serializing_if = "is_zero")]
     pub queued: usize,
-    /// How many of those are being drained.
+    /// How many of the queued ones wait for a maintenance window.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub scheduled: usize,
+    /// How many of the pending ones are being drained.
     #[serde(skip_serializing_if = "is_zero")]
     pub draining: usize,
     /// How many keep the gate until their facts arrive.
@@ -40,8 +45,17 @@ pub struct NodeCounts {
 }
 
 impl NodeCounts {
-    pub(crate) fn count_delay(&mut self, is_draining: bool) {
-        *(if is_draining { &mut self.draining } else { &mut self.queued }) += 1;
+    /// Whether nothing is written before a window opens. The batches behind a Node that waits for one wait too.
+    pub fn is_all_scheduled(&self) -> bool {
+        self.scheduled > 0 && self.pending == self.scheduled
+    }
+
+    /// Counts a pending Node that waits for its batch, or is in this phase of a drain.
+    pub(crate) fn count_delay(&mut self, phase: Option<DrainPhase>) {
+        let is_queued = matches!(phase, None | Some(DrainPhase::Waiting(_)));
+        self.queued += usize::from(is_queued);
+        self.draining += usize::from(!is_queued);
+        self.scheduled += usize::from(matches!(phase, Some(DrainPhase::Waiting(Wait::Window(_)))));
     }
 }
 
@@ -57,15 +71,15 @@ pub struct NextBatch {
     pub is_awaited: bool,
 }
 
-/// A Node that is being drained for a NoExecute taint.
+/// The Nodes of one group that wait for its window or its budget.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DrainStatus {
-    /// Its groups and rules.
-    pub owners: Vec<Owner>,
-    /// What it waits for.
+pub struct GroupWait {
+    /// The groups, rules and operations for whose sake they are to be taken out.
+    pub owners: BTreeSet<Owner>,
+    /// What they wait for.
+    pub wait: Wait,
+    /// The same, for people.
     pub text: String,
-    /// Whether that is an eviction which was refused.
-    pub is_blocked: bool,
 }
 
 /// Why the Nodes of a cluster cannot be seen or written.
@@ -97,8 +111,14 @@ pub struct ClusterStatus {
     pub pools: BTreeMap<Name, PoolStatus>,
     /// The groups that are between two batches.
     pub next_batches: BTreeMap<Name, NextBatch>,
-    /// Some of the Nodes that are being drained, the blocked ones before others.
+    /// Some of the Nodes that are out, blocked, or asked for by a person. The blocked ones come before others.
     pub drains: BTreeMap<String, DrainStatus>,
+    /// The groups whose Nodes wait for a window or for the budget.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub waits: BTreeMap<Name, GroupWait>,
+    /// Each operation.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub operations: BTreeMap<Name, OperationStatus>,
     /// Set while the cluster cannot be seen. The counts are then the last ones known.
     pub error: Option<Outage>,
     /// The groups that fail for a cause that may pass, and since when.
@@ -115,6 +135,33 @@ impl ClusterStatus {
         Self { error: Some(outage), waiting: None, ..self.clone() }
     }
 
+    /// Takes over how many Nodes wait for a window, which a mere count of the Nodes cannot tell.
+    pub fn take_schedule_from(&mut self, other: &Self) {
+        let own =
+            self.sources.iter_mut().filter_map(|(owner, counts)| Some((counts, other.sources.get(owner)?)));
+        for (counts, other) in own.chain([(&mut self.all, &other.all)]) {
+            counts.scheduled = other.scheduled.min(counts.pending);
+            counts.queued = counts.scheduled;
+        }
+    }
+
+    /// Takes over that, and all else about drains.
+    pub fn take_drains_from(&mut self, other: Self) {
+        self.take_schedule_from(&other);
+        self.drains = other.drains;
+        self.waits = other.waits;
+        self.operations = other.operations;
+    }
+
+    /// Whether this is what was stored for `reported`. The store adds what it knows from earlier reports.
+    pub fn is_record_of(&self, reported: &Self) -> bool {
+        let mut stored = Self { failing_since: reported.failing_since.clone(), ..self.clone() };
+        for (name, operation) in &mut stored.operations {
+            operation.output = reported.operations.get(name).and_then(|own| own.output.clone());
+        }
+        stored == *reported
+    }
+
     /// Why a Node is out of step, if it has failed.
     pub fn failure(&self, node: &str) -> Option<&str> {
         let mut failures = self.sources.values().flat_map(|counts| &counts.failures);
@@ -122,9 +169,9 @@ impl ClusterStatus {
         spelt.or_else(|| self.other_failures.contains(node).then_some(UNSPELT))
     }
 
-    /// What a Node's drain waits for, if it is among the drains that are spelt out.
-    pub fn drain_message(&self, node: &str) -> Option<&str> {
-        self.drains.get(node).map(|drain| drain.text.as_str())
+    /// The drains that a change of labels and taints waits for.
+    pub fn taint_drains(&self) -> impl Iterator<Item = (&String, &DrainStatus)> {
+        self.drains.iter().filter(|(_, drain)| drain.reason == DisruptionReason::Taint)
     }
 
     /// The intervals that some Node is waiting out.
@@ -149,9 +196,13 @@ impl ClusterStatus {
     /// What the pending Nodes of a group or rule wait for, or with none named those of the cluster.
     pub fn delay(&self, owner: Option<&Owner>) -> Option<String> {
         let drains =
-            self.drains.iter().filter(|(_, drain)| owner.is_none_or(|owner| drain.owners.contains(owner)));
+            self.taint_drains().filter(|(_, drain)| owner.is_none_or(|owner| drain.owners.contains(owner)));
         if let Some((node, drain)) = drains.min_by_key(|(_, drain)| !drain.is_blocked) {
-            return Some(format!("draining {node}: {}", drain.text));
+            return Some(drain.about(node));
+        }
+        let mut waits = self.waits.values();
+        if let Some(wait) = waits.find(|wait| owner.is_none_or(|owner| wait.owners.contains(owner))) {
+            return Some(wait.text.clone());
         }
         let own = self
             .awaited_batches()
@@ -188,9 +239,17 @@ pub struct PoolStatus {
     pub stuck: Option<String>,
     /// Whether a machine is being made or deleted just now.
     pub is_working: bool,
+    /// Set while all that is pending waits for a maintenance window: when that opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_window: Option<Timestamp>,
 }
 
 impl PoolStatus {
+    /// Whether it has something to do before its next window.
+    pub fn is_busy(&self) -> bool {
+        self.pending > 0 && self.next_window.is_none()
+    }
+
     /// What there is to say of a group that has not converged.
     pub fn reason(&self) -> Option<&String> {
         self.stuck.as_ref().or(self.fault.as_ref()).or(self.activity.as_ref())

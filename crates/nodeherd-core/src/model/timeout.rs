@@ -32,6 +32,11 @@ impl Timeout {
         self.0.is_none_or(|length| length.as_secs() >= 1)
     }
 
+    /// Whether it is no longer than `other`.
+    pub fn is_at_most(self, other: Self) -> bool {
+        self.end(Timestamp::UNIX_EPOCH) <= other.end(Timestamp::UNIX_EPOCH)
+    }
+
     /// Its length, unless it is `never`.
     pub fn whole_seconds(self) -> Option<i64> {
         self.0.map(|length| length.as_secs())

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Pace;
 use super::index::Index;
 use super::rules::Rules;
 use super::source::{Maker, Source};
+use super::{ActiveOperation, NodePlan, Pace};
 use crate::model::cluster::{ClusterState, Group, Lifecycle, Released};
 use crate::model::keys::{Key, KeySet, REVISION};
 use crate::model::label::LabelKey;
@@ -43,6 +43,7 @@ pub struct Desired {
     pub(super) dissolving: BTreeMap<String, Name>,
     pub(super) released: Released,
     pub(super) paces: BTreeMap<Name, Pace>,
+    operations: BTreeMap<Name, ActiveOperation>,
     pub(super) scope: WriteScope,
     /// A held group or rule that Nodes carry and this store lacks. No Node can be called complete without it.
     pub(super) awaited: Option<Owner>,
@@ -133,6 +134,11 @@ impl Desired {
                 known.insert(group.owner());
             }
         }
+        // A cluster that is being released has only their pods and cordons left to clear away.
+        let operations = state.cluster.operations.iter().filter(|_| !state.cluster.released.cluster);
+        let operations =
+            operations.map(|(name, stored)| (name.clone(), ActiveOperation::new(state, stored))).collect();
+        known.extend(state.cluster.operations.values().map(|operation| operation.owner()));
         let selectors = groups.iter().filter_map(|group| group.selector.as_ref());
         let selected = selectors.flat_map(Selector::keys).chain(&rules.selected).cloned().collect();
         let changes = state.groups.values().map(|group| group.history.changed_at()).chain(rules.changed_at);
@@ -149,6 +155,7 @@ impl Desired {
             machines: state.machines.clone(),
             dissolving: dissolving(state),
             released: state.released(),
+            operations,
             scope: WriteScope::All,
             awaited: state
                 .cluster
@@ -165,11 +172,41 @@ impl Desired {
         self.known.contains(owner) || matches!(owner, Owner::Rule(name) if self.rules.get(name).is_some())
     }
 
+    /// Whether this process may change or remove what a Node records for this owner.
+    pub(crate) fn answers_for(&self, owner: &Owner) -> bool {
+        self.released.cluster || (self.is_known(owner) && self.scope.includes(owner))
+    }
+
+    pub(crate) fn is_released_whole(&self) -> bool {
+        self.released.cluster
+    }
+
+    /// The operations in force.
+    pub fn operations(&self) -> impl Iterator<Item = &ActiveOperation> {
+        self.operations.values()
+    }
+
+    /// The one of this name.
+    pub fn operation(&self, name: &Name) -> Option<&ActiveOperation> {
+        self.operations.get(name)
+    }
+
+    /// The operations that have yet to finish on a Node, once its plan is written.
+    pub(crate) fn pending_operations(&self, node: &Node, plan: &NodePlan, now: Timestamp) -> Vec<Owner> {
+        let written =
+            plan.patch.as_ref().filter(|_| !self.operations.is_empty()).map(|patch| node.patched(patch));
+        let pending = self
+            .operations()
+            .filter(|operation| operation.is_pending_on(written.as_ref().unwrap_or(node), &plan.group, now));
+        pending.map(ActiveOperation::owner).collect()
+    }
+
     /// The group or rule in force.
     pub(super) fn source(&self, owner: &Owner) -> Option<&Source> {
         match owner {
             Owner::Group(name) => self.group(name.as_str()),
             Owner::Rule(name) => self.rules.get(name),
+            Owner::Operation(_) => None,
         }
     }
 

@@ -54,7 +54,8 @@ impl Desired {
         let group = Owner::Group(claims.group.clone());
 
         let scope = NodeScope::new(self, node, &before, &claims);
-        let keeps_drain_taint = scope.keeps_drain_taint(node, &before, &claims);
+        let operations = || node.runs.keys().cloned().map(Owner::Operation);
+        notes.extend(operations().filter(|owner| !self.is_known(owner)).map(Note::Orphan));
         let may_lift_gate = scope.may_lift_gate(node, &claims);
         let owners = claims.all.iter().map(|claim| &claim.source.owner);
         let rules =
@@ -67,10 +68,7 @@ impl Desired {
         }
         let wanted = draft.write_wanted(&claims);
         draft.shed_all_but(&wanted);
-        // No end state has the drain taint, so one that a dead process left behind goes too.
-        if !keeps_drain_taint {
-            draft.end_drain();
-        }
+
         draft.record(&claims);
         if may_lift_gate {
             draft.lift_gate(&group, now);
@@ -107,10 +105,9 @@ impl Desired {
         let rechecks = rechecks.into_iter().chain(disputes.iter().map(|dispute| dispute.until));
         let mut plan = NodePlan {
             rules,
-            keeps_drain_taint,
             group: claims.group,
             membership: claims.membership,
-            recorded: before.keys().cloned().collect(),
+            recorded: before.keys().cloned().chain(operations()).collect(),
             changes,
             notes,
             patch,
@@ -143,11 +140,7 @@ impl<'a> Draft<'a> {
             let is_known = desired.is_known(owner);
             if is_known && scope.includes(owner) {
                 held.extend(keys);
-            } else if is_known
-                || owned_keys.draining
-                || !owned_keys.keys.is_empty()
-                || !owner.name().is_default_group()
-            {
+            } else if is_known || !owned_keys.keys.is_empty() || !owner.name().is_default_group() {
                 orphaned.extend(keys);
                 after.insert(owner.clone(), owned_keys.clone());
                 notes.extend((!is_known).then(|| Note::Orphan(owner.clone())));
@@ -175,15 +168,6 @@ impl<'a> Draft<'a> {
     /// The value of someone else's that this key had before it became ours.
     fn overwritten(&self, key: &Key) -> Option<&'a str> {
         self.before.values().find_map(|owned_keys| owned_keys.was.get(key)).map(String::as_str)
-    }
-
-    fn end_drain(&mut self) {
-        self.patch.set(self.node, &Key::draining(), None);
-        // A rule that was recorded only for its drain has nothing left on the Node.
-        self.after.retain(|owner, owned_keys| {
-            let was_draining = std::mem::take(&mut owned_keys.draining);
-            !was_draining || !owned_keys.keys.is_empty() || matches!(owner, Owner::Group(_))
-        });
     }
 
     /// Counts what the Node registered with as ours.
@@ -248,7 +232,8 @@ impl<'a> Draft<'a> {
             }
             let Some(&(first, value)) = wishes.first() else { continue };
             let current = self.node.value(key);
-            let was_ours = self.held.contains_key(key) || self.orphaned.contains_key(key);
+            let is_drain_mark = current.is_some_and(|current| key.is_drain_mark(current));
+            let was_ours = self.held.contains_key(key) || self.orphaned.contains_key(key) || is_drain_mark;
             let rival = wishes
                 .iter()
                 .find(|(_, other)| *other != value)

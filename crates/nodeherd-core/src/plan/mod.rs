@@ -18,6 +18,7 @@ mod index;
 mod new_node;
 mod newcomer;
 mod note;
+mod operation;
 mod pace;
 mod release;
 mod rules;
@@ -39,6 +40,7 @@ pub use self::desired::Desired;
 pub(crate) use self::new_node::UNBORN;
 pub use self::new_node::{NewNode, autoscaler_settings, keys_for_autoscaler};
 pub use self::note::{Note, Severity};
+pub use self::operation::{ActiveOperation, Need};
 pub use self::pace::Pace;
 pub use self::summary::{SourceSummary, Summary};
 
@@ -110,7 +112,7 @@ pub struct NodePlan {
     pub membership: Membership,
     /// The rules that it matches.
     pub rules: Vec<Name>,
-    /// The owners that its annotation lists now.
+    /// The owners that its annotations list now.
     pub recorded: Vec<Owner>,
     /// What happens to its keys.
     pub changes: Vec<Change>,
@@ -118,8 +120,7 @@ pub struct NodePlan {
     pub notes: Vec<Note>,
     /// The write that does all of it. None if nothing differs, or the Node is not to be touched.
     pub patch: Option<Patch>,
-    /// Whether its drain taint is for a group or rule that is out of scope, and so stays.
-    pub keeps_drain_taint: bool,
+
     /// When the plan changes by the mere passing of time.
     pub recheck_at: Option<Timestamp>,
 }

@@ -87,6 +87,8 @@ pub enum Note {
     GroupPaused(Name),
     /// The change comes in this group's batches, of the size and spacing given.
     Paced(Name, String),
+    /// The Node is not taken out before this group's next window, which opens then.
+    Window(Name, Timestamp),
 }
 
 impl Note {
@@ -102,6 +104,7 @@ impl Note {
             | Self::Leaving(..)
             | Self::Gated
             | Self::Paced(..)
+            | Self::Window(..)
             | Self::ControlPlane(Owner::Rule(_)) => Severity::Info,
             _ => Severity::Warning,
         }
@@ -136,6 +139,13 @@ impl fmt::Display for Note {
                     "its {OWNED} annotation is unreadable and is written anew; keys it listed may stay behind"
                 )
             }
+            Self::Window(group, opening) => {
+                write!(f, "waits for the next window of group {group}, which opens at {opening:.0}")
+            }
+            Self::Orphan(owner @ Owner::Operation(_)) => write!(
+                f,
+                "{owner} is not declared here, so its record and any cordon are left alone; --prune removes them"
+            ),
             Self::Orphan(owner) => {
                 write!(f, "{owner} is not declared here, so its keys are left alone; --prune removes them")
             }

@@ -45,9 +45,7 @@ impl Desired {
         }
 
         let mut patch = Patch { owned: owned::write(&after), ..Patch::default() };
-        if !after.iter().any(|(owner, owned_keys)| owned_keys.draining && !self.scope.includes(owner)) {
-            patch.set(node, &Key::draining(), None);
-        }
+
         if released.cluster || before.keys().any(|owner| matches!(owner, Owner::Group(_)) && is_whole(owner))
         {
             patch.set(node, &Key::gate(), None);
@@ -62,7 +60,7 @@ impl Desired {
         if let Some(then) = plan.patch.take() {
             patch = Patch { labels: then.labels, taints: then.taints.or(patch.taints), owned: then.owned };
         }
-        plan.recorded = before.into_keys().collect();
+        plan.recorded = before.into_keys().chain(node.runs.keys().cloned().map(Owner::Operation)).collect();
         plan.changes.extend(changes);
         match read {
             _ if !patch.changes(node) => {}
@@ -97,7 +95,7 @@ fn unclaimed(node: &Node) -> NodePlan {
         changes,
         notes,
         patch: None,
-        keeps_drain_taint: false,
+
         recheck_at: None,
     }
 }

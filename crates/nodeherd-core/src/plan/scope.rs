@@ -47,6 +47,7 @@ impl<'a> NodeScope<'a> {
     pub fn includes(&self, owner: &Owner) -> bool {
         let follows_the_move = || match owner {
             Owner::Group(name) => self.moves_between.contains(name),
+            Owner::Operation(_) => false,
             Owner::Rule(_) => self
                 .desired
                 .source(owner)
@@ -64,19 +65,5 @@ impl<'a> NodeScope<'a> {
                 .iter()
                 .all(|claim| claim.source.keys.is_empty() || self.includes(&claim.source.owner));
         self.includes(&Owner::Group(claims.group.clone())) || belongs_to_nothing_else
-    }
-
-    /// Whether the Node's drain is another command's business.
-    pub fn keeps_drain_taint(&self, node: &Node, record: &Record, claims: &Claims<'_>) -> bool {
-        if node.value(&Key::draining()).is_none() {
-            return false;
-        }
-        let mut draining = record.iter().filter(|(_, owned_keys)| owned_keys.draining).peekable();
-        if draining.peek().is_some() {
-            return draining.any(|(owner, _)| !self.includes(owner));
-        }
-        // The record does not say whose drain it is, so it may be that of any owner of the Node.
-        let mut owners = claims.all.iter().map(|claim| &claim.source.owner).chain(record.keys());
-        self.desired.scope != WriteScope::All && !owners.any(|owner| self.includes(owner))
     }
 }

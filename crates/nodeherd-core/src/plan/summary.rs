@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::plan::Severity;
 use jiff::Timestamp;
 
-use super::{Change, Desired, Note};
+use super::{ActiveOperation, Change, Desired, Note, Severity};
 use crate::model::keys::NODEGROUP;
 use crate::model::name::Owner;
 use crate::model::node::Node;
@@ -13,7 +12,7 @@ use crate::model::node::Node;
 /// What a plan holds for one group or rule. Nodes are given by name.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SourceSummary {
-    /// Its members.
+    /// Its members. For an operation, the Nodes on which it has yet to finish.
     pub nodes: Vec<String>,
     /// Members that come from another group, by that group's label.
     pub arriving: BTreeMap<String, Vec<String>>,
@@ -42,12 +41,21 @@ impl Summary {
     /// Plans every Node.
     pub fn new(desired: &Desired, nodes: &[Node], now: Timestamp) -> Self {
         let sources = desired.groups.iter().chain(&desired.rules.sources);
-        let sources = sources.map(|source| (source.owner.clone(), SourceSummary::default())).collect();
+        let owners = sources
+            .map(|source| source.owner.clone())
+            .chain(desired.operations().map(ActiveOperation::owner));
+        let sources = owners.map(|owner| (owner, SourceSummary::default())).collect();
         let mut summary = Self { nodes: nodes.len(), sources, ..Self::default() };
         for node in nodes {
             let mut plan = desired.plan(node, &[], now);
             let name = || node.name.clone();
-            for owner in plan.owners() {
+            let operations = desired.pending_operations(node, &plan, now);
+            let window = operations
+                .first()
+                .filter(|_| !node.is_out())
+                .and_then(|_| desired.window_note(&plan.group, now));
+            plan.notes.extend(window.filter(|note| !plan.notes.contains(note)));
+            for owner in plan.owners().chain(operations) {
                 summary.sources.entry(owner).or_default().nodes.push(name());
             }
             for owner in &plan.recorded {

@@ -1,10 +1,10 @@
 //! All that needs attention in a cluster, each with its remedy.
 
+use super::condition::{Condition, Phase, Reason, cluster_condition, group_condition, rule_condition};
+use super::operation_condition;
 use crate::model::cluster::ClusterState;
+use crate::model::disruption::{DisruptionReason, DrainPhase, Wait};
 use crate::model::name::Owner;
-use crate::status::condition::{
-    Condition, Phase, Reason, cluster_condition, group_condition, rule_condition,
-};
 
 /// One thing that is not as declared.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +35,19 @@ fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> Strin
         (Reason::Paused, None) => format!(
             "resume the group or remove the annotation nodeherd.io/paused; `nodeherd node list {cluster}` says which"
         ),
+        (Reason::OperationFailed, _) => {
+            let name = object.map_or("NAME", |owner| owner.name().as_str());
+            format!(
+                "`nodeherd operation show {cluster} {name}` has the step's output; mend the cause, then `operation retry` or `operation cancel`"
+            )
+        }
+        (Reason::Cancelled, _) => "`nodeherd operation retry` goes on; or delete it".into(),
+        (Reason::OperationsOff, _) => "run `nodeherd serve --allow-operations`, or delete it".into(),
+        (Reason::OperationPending, _) => "the server carries this out".into(),
+        (Reason::DrainBlocked, _) => "`nodeherd node undrain` calls it off".into(),
+        (Reason::WaitingForWindow, _) => {
+            "a server carries this out then; to go ahead now, change rollout.windows".into()
+        }
         (Reason::NodesFailed, _) => format!("`nodeherd node list {cluster}` gives the cause for each node"),
         (Reason::ClusterUnreachable, _) => {
             format!("`nodeherd doctor {cluster}` checks the credential and its rights")
@@ -94,7 +107,27 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
     let groups =
         state.groups.values().map(|group| unready(Some(group.owner()), group_condition(&state, group)));
     let rules = state.rules.values().map(|rule| unready(Some(rule.owner()), rule_condition(&state, rule)));
-    let objects: Vec<_> = groups.chain(rules).take_while(|_| !is_unseen).flatten().collect();
+    let operations = state
+        .cluster
+        .operations
+        .values()
+        .map(|operation| unready(Some(operation.owner()), operation_condition(&state, operation)));
+    let asked =
+        state.status.drains.iter().filter(|(_, drain)| {
+            drain.reason == DisruptionReason::Manual && drain.phase != DrainPhase::Drained
+        });
+    let drains = asked.map(|(node, drain)| {
+        let is_blocked = drain.is_blocked || drain.wait() == Some(Wait::Outage);
+        let reason = if is_blocked { Reason::DrainBlocked } else { Reason::NodesPending };
+        Some(Attention {
+            object: None,
+            reason,
+            message: drain.about(node),
+            remedy: remedy(&state, None, Reason::DrainBlocked),
+        })
+    });
+    let objects: Vec<_> =
+        groups.chain(rules).chain(operations).chain(drains).take_while(|_| !is_unseen).flatten().collect();
     all.extend(whole.filter(|_| objects.is_empty()));
     all.extend(objects);
     all

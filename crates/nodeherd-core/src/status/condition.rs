@@ -2,9 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::cluster::{ClusterState, Group, History, Lifecycle, Rule};
+use crate::model::cluster::{ClusterState, Group, History, Lifecycle, NodeOperation, Rule};
 use crate::model::keys::JOIN;
 use crate::model::name::Owner;
+use crate::model::operation::{OperationStatus, Stop};
 use crate::model::status::{NodeCounts, PoolStatus};
 use crate::model::text::count;
 
@@ -44,6 +45,18 @@ pub enum Reason {
     NodesPending,
     /// Machines are yet to be made, changed or deleted.
     MachinesPending,
+    /// An operation has yet to finish on some Nodes.
+    OperationPending,
+    /// An operation has been called off.
+    Cancelled,
+    /// A step of an operation has failed.
+    OperationFailed,
+    /// No server allows operations.
+    OperationsOff,
+    /// A drain that someone asked for waits for more than time.
+    DrainBlocked,
+    /// All that is left waits for a maintenance window.
+    WaitingForWindow,
     /// All that is left waits for a paused group or Node.
     Paused,
     /// It is about to be forgotten.
@@ -81,11 +94,17 @@ impl Reason {
             Reason::NotObserved
             | Reason::NodesPending
             | Reason::MachinesPending
+            | Reason::OperationPending
+            | Reason::Cancelled
+            | Reason::WaitingForWindow
             | Reason::Paused
             | Reason::Deleting => Phase::Reconciling,
             Reason::InvalidSpec
             | Reason::Held
             | Reason::ClusterUnreachable
+            | Reason::OperationFailed
+            | Reason::OperationsOff
+            | Reason::DrainBlocked
             | Reason::MachinesStuck
             | Reason::NodesFailed => Phase::Stalled,
         }
@@ -113,7 +132,7 @@ impl Condition {
 /// The condition of the cluster as a whole.
 pub fn cluster_condition(state: &ClusterState) -> Condition {
     let unfinished = state.status.pools.iter().filter(|(_, pool)| pool.pending > 0);
-    let worst = unfinished.max_by_key(|(_, pool)| pool.stuck.is_some());
+    let worst = unfinished.max_by_key(|(_, pool)| (pool.stuck.is_some(), pool.is_busy()));
     let (reason, mut message) = judge(state, state.cluster.generation, None, worst.map(|(_, pool)| pool));
     if let (Reason::MachinesPending | Reason::MachinesStuck, Some((group, _))) = (reason, worst) {
         message = message.map(|message| format!("group {group}: {message}"));
@@ -125,6 +144,37 @@ pub fn cluster_condition(state: &ClusterState) -> Condition {
 pub fn rule_condition(state: &ClusterState, rule: &Rule) -> Condition {
     let (reason, message) = judge(state, rule.history.generation, Some(&rule.owner()), None);
     Condition { operation: last_operation(&rule.history), reason, message, stalled_since: None }
+}
+
+/// The condition of an operation. It is ready once it has finished on every Node that it is for.
+pub fn operation_condition(state: &ClusterState, operation: &NodeOperation) -> Condition {
+    let owner = operation.owner();
+    let status = state.status.operations.get(&operation.name);
+    let (reason, message) = match (judge(state, operation.history.generation, Some(&owner), None), status) {
+        (unseen @ (Reason::ClusterUnreachable | Reason::Held | Reason::NotObserved, _), _) => unseen,
+        (_, None) => (Reason::NotObserved, Some("the nodes are yet to be checked".into())),
+        (_, Some(status)) => judge_operation(status, state.stop_of(operation)),
+    };
+    Condition { operation: last_operation(&operation.history), reason, message, stalled_since: None }
+}
+
+fn judge_operation(status: &OperationStatus, stop: Option<&Stop>) -> (Reason, Option<String>) {
+    let tally = format!("{} of {} done", status.done + status.skipped, count(status.nodes, "node"));
+    let is_cancelled = stop.is_some_and(|stop| stop.failure.is_none());
+    let (reason, detail) = match (&status.failure, status.next_window) {
+        _ if is_cancelled && status.running > 0 => {
+            (Reason::OperationPending, status.obstacle.clone().or(status.activity.clone()))
+        }
+        _ if is_cancelled => (Reason::Cancelled, Some("cancelled".into())),
+        (Some(failure), _) => return (Reason::OperationFailed, Some(failure.to_string())),
+        _ if status.pending() + status.running == 0 => return (Reason::Converged, None),
+        _ if status.is_off => (Reason::OperationsOff, Some("no server runs operations".into())),
+        (None, Some(opening)) => {
+            (Reason::WaitingForWindow, Some(format!("the next window opens at {opening:.0}")))
+        }
+        (None, None) => (Reason::OperationPending, status.obstacle.clone().or(status.activity.clone())),
+    };
+    (reason, Some([tally].into_iter().chain(detail).collect::<Vec<_>>().join("; ")))
 }
 
 /// The condition of a group. It is ready only once its Nodes carry its last change.
@@ -236,13 +286,15 @@ fn judge(
         let message = status.waiting.clone().unwrap_or_else(|| "the nodes are yet to be checked".into());
         return (Reason::NotObserved, Some(message));
     }
-    if let Some(pool) = unfinished_pool {
-        let reason = if pool.stuck.is_some() { Reason::MachinesStuck } else { Reason::MachinesPending };
-        return (reason, pool.reason().cloned());
+    let has_other_work = counts.pending > counts.scheduled || counts.failed > 0;
+    if let Some(pool) = unfinished_pool.filter(|pool| pool.is_busy() || !has_other_work) {
+        let waits = if pool.is_busy() { Reason::MachinesPending } else { Reason::WaitingForWindow };
+        return (if pool.stuck.is_some() { Reason::MachinesStuck } else { waits }, pool.reason().cloned());
     }
     if counts.pending > 0 && !status.is_blocked(owner) {
         let delay = status.delay(owner).map(|delay| format!("; {delay}")).unwrap_or_default();
-        return (Reason::NodesPending, Some(format!("{} to write{delay}", count(counts.pending, "node"))));
+        let reason = if counts.is_all_scheduled() { Reason::WaitingForWindow } else { Reason::NodesPending };
+        return (reason, Some(format!("{} to write{delay}", count(counts.pending, "node"))));
     }
     if let Some((node, error)) = counts.failures.first() {
         return (

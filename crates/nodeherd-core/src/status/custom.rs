@@ -1,12 +1,14 @@
 //! How an object in the Kubernetes API stands, in the terms that kstatus reads.
 
 use super::condition::{Phase, Reason, group_condition, rule_condition};
+use super::operation_condition;
 use crate::model::cluster::ClusterState;
 use crate::model::hold::{HoldReason, StoredHold};
 use crate::model::name::Owner;
+use crate::model::status::NodeCounts;
 use crate::model::text::count;
 
-/// The status of one `NodeGroup` or `NodeRule`.
+/// The status of one `NodeGroup`, `NodeRule` or `NodeOperation`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CustomStatus {
     /// Why it is in its phase.
@@ -43,19 +45,31 @@ impl CustomStatus {
         let condition = match owner {
             Owner::Group(name) => state.groups.get(name).map(|group| group_condition(state, group)),
             Owner::Rule(name) => state.rules.get(name).map(|rule| rule_condition(state, rule)),
+            Owner::Operation(name) => {
+                state.cluster.operations.get(name).map(|operation| operation_condition(state, operation))
+            }
         };
         let Some(condition) = condition else {
             return Self::unjudged(state, owner, Reason::NotObserved, "it is yet to be stored");
         };
         let status = Self::unjudged(state, owner, condition.reason, "");
+        let word = if let Owner::Operation(_) = owner { "done" } else { "in step" };
         let message =
-            condition.message.unwrap_or_else(|| format!("{} in step", count(status.in_step, "node")));
+            condition.message.unwrap_or_else(|| format!("{} {word}", count(status.in_step, "node")));
         Self { message, is_in_force: true, ..status }
     }
 
     /// For an object whose present spec is not in force, for this reason.
     pub fn unjudged(state: &ClusterState, owner: &Owner, reason: Reason, message: &str) -> Self {
-        let counts = state.status.sources.get(owner).cloned().unwrap_or_default();
+        let counts = match owner {
+            Owner::Operation(name) => state.status.operations.get(name).map(|status| NodeCounts {
+                nodes: status.nodes,
+                pending: status.pending(),
+                ..NodeCounts::default()
+            }),
+            Owner::Group(_) | Owner::Rule(_) => state.status.sources.get(owner).cloned(),
+        };
+        let counts = counts.unwrap_or_default();
         let in_step = counts.nodes.saturating_sub(counts.pending + counts.paused + counts.failed);
         Self {
             reason,

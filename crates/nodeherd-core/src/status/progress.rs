@@ -18,7 +18,7 @@ pub struct Observation {
     pub outage_generation: Option<u64>,
     /// Whether nobody watches the Nodes just now, so that the counts may be out of date.
     pub is_unwatched: bool,
-    /// How many Nodes are yet to be written.
+    /// How many Nodes are yet to be written, less those that wait for a window.
     pub pending_nodes: usize,
     /// Whether they all wait behind a drain that has failed.
     pub is_blocked: bool,
@@ -66,7 +66,7 @@ impl ProgressWatch {
     /// Whether a group's machines are still waited for, at `elapsed` since the wait began.
     pub fn waits_for(&self, pool: &PoolStatus, elapsed: Duration) -> bool {
         let is_cleaning_up = pool.is_working && elapsed.saturating_sub(self.moved_at) < CLEAN_UP;
-        pool.pending > 0 && (pool.stuck.is_none() || is_cleaning_up)
+        pool.is_busy() && (pool.stuck.is_none() || is_cleaning_up)
     }
 
     /// Judges a look that was taken at `elapsed` since the wait began.
@@ -100,7 +100,7 @@ impl ProgressWatch {
 pub fn is_at_rest(state: &ClusterState) -> bool {
     let status = &state.status;
     status.generation == state.cluster.generation
-        && status.all.pending == 0
+        && status.all.pending == status.all.scheduled
         && status.pools.values().all(|pool| !pool.is_working)
 }
 

@@ -11,6 +11,7 @@ use crate::model::cluster::{ClusterState, Lifecycle};
 use crate::model::name::{Name, Owner};
 use crate::model::scope::WriteScope;
 use crate::model::status::ClusterStatus;
+use crate::operation::note_failure;
 
 /// Records how the Nodes stand, and forgets the retired owners that no Node lists any more.
 ///
@@ -22,6 +23,14 @@ pub fn record_status(
     scope: &WriteScope,
     now: Timestamp,
 ) {
+    // The pod that had the output can be gone by the time that another process looks.
+    for (name, operation) in &mut status.operations {
+        let node = operation.failure.as_ref().map(|failure| &failure.node);
+        let earlier = state.status.operations.get(name).filter(|earlier| {
+            node.is_some() && earlier.failure.as_ref().map(|failure| &failure.node) == node
+        });
+        operation.output = operation.output.take().or_else(|| earlier?.output.clone());
+    }
     let unseen = state.status.pools.iter().filter(|(group, _)| !scope.includes_group(group));
     status.pools.extend(unseen.map(|(group, pool)| (group.clone(), pool.clone())));
     if status.generation == state.cluster.generation && status.error.is_none() {
@@ -38,6 +47,9 @@ pub fn record_status(
         state.groups.retain(|_, group| group.life != Lifecycle::Deleting || retired.contains(&group.owner()));
         state.cluster.paused.retain(|name| state.groups.contains_key(name));
         state.cluster.made_by_command.retain(|name| state.groups.contains_key(name));
+        for (name, operation) in &status.operations {
+            operation.failure.iter().for_each(|failure| note_failure(state, name, failure, now));
+        }
     }
     edit::drop_unused_credentials(state);
     state.cluster.released = state.released();

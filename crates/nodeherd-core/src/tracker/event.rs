@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::cluster::Cluster;
+use crate::model::event_reason::EventReason;
 use crate::model::hold::StoredHold;
 use crate::model::keys::Key;
 use crate::model::name::Owner;
@@ -18,35 +19,6 @@ const LONGEST: usize = 1024;
 /// So many Events may come at once, and then one for each [`GAP`].
 const BURST: i32 = 100;
 const GAP: SignedDuration = SignedDuration::from_millis(200);
-
-/// Why an Event is written. The variant's name is the Event's `reason`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-pub enum EventReason {
-    /// Labels or taints were written.
-    Updated,
-    /// A drain has begun.
-    Draining,
-    /// An eviction was refused.
-    EvictionBlocked,
-    /// A change in a server's files waits for an approval, or is invalid.
-    Held,
-    /// The Node cannot be brought into step.
-    OutOfStep,
-    /// The Nodes carry an object's spec.
-    Ready,
-    /// An object is invalid, or its Nodes cannot be brought into step.
-    Stalled,
-}
-
-impl EventReason {
-    /// Whether someone should look.
-    pub fn is_warning(self) -> bool {
-        match self {
-            Self::Updated | Self::Draining | Self::Ready => false,
-            Self::Stalled | Self::EvictionBlocked | Self::Held | Self::OutOfStep => true,
-        }
-    }
-}
 
 /// One Event.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -114,10 +86,6 @@ impl Event {
     pub(super) fn of_write(node: &Node, changes: &[Change]) -> Option<Self> {
         let mut by_owner = BTreeMap::<_, Vec<_>>::new();
         for Change { key, action, from, to, owner } in changes.iter().filter(|change| change.is_felt()) {
-            if *key == Key::draining() {
-                let message = format!("Evicting its pods, before {owner} gives it a NoExecute taint");
-                return Some(Self::new(node, EventReason::Draining, message));
-            }
             let verb = match action {
                 KeyAction::Add => "added",
                 KeyAction::Remove => "removed",

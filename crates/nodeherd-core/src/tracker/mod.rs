@@ -2,15 +2,16 @@
 //!
 //! ```text
 //! see / forget / declare / tick --> queue --next_work--> NodeWrite --(the caller writes)--> finish
-//!                                                   '--> PodCheck --(lists, evicts)--> finish_pod_check
+//!                                                   '--> a disruption Job --------> finish_job
 //! ```
 
+mod batches;
+mod drains;
 mod event;
 mod next_step;
-mod pod_check;
 mod report;
 mod shown;
-mod slots;
+
 mod tracked;
 mod write;
 
@@ -19,32 +20,31 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use self::batches::Batches;
 use self::event::EventRateLimit;
-use self::next_step::{NextStep, NodeStep};
-use self::slots::{Purpose, RolloutSlots};
-use self::tracked::{Arrival, Delay, Pods, QueueState, Tracked};
+use self::next_step::NextStep;
+use self::tracked::{Arrival, Delay, QueueState, Tracked, Verdict};
+use crate::disruption::{Engine, Job};
+use crate::model::event_reason::EventReason;
 use crate::model::keys::{Key, KeySet};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
 use crate::model::status::NextBatch;
 use crate::plan::{Affected, Desired, Dispute, Membership, NodePlan, Note};
+use crate::retry::Attempts;
 use crate::status::{NodeStatus, SyncState};
 
-pub use self::event::{Event, EventReason};
-pub use self::pod_check::{PodCheck, PodCheckResult};
+pub use self::event::Event;
 pub use self::shown::ShownChanges;
-pub use self::write::{NodeWrite, WriteFailure, WriteOutcome};
-
-/// Conflicts in a row that are retried without a pause.
-const EAGER_RETRIES: u32 = 8;
+pub use self::write::{NodeWrite, WriteOutcome};
 
 /// What to do to one Node.
 #[derive(Debug, Clone)]
 pub enum Work {
     /// Write to it.
     Write(Box<NodeWrite>),
-    /// See to its pods.
-    PodCheck(Box<PodCheck>),
+    /// Take it out of service, or put it back.
+    Disruption(Box<Job>),
 }
 
 /// The Nodes of one cluster on their way to what is declared.
@@ -56,10 +56,14 @@ pub struct Tracker {
     queue: VecDeque<String>,
     timers: BTreeSet<(Timestamp, String)>,
     inquiries: BTreeSet<(String, Option<Key>)>,
-    slots: RolloutSlots,
+    batches: Batches,
+    engine: Engine,
+    /// Whether the engine has yet to see some news.
+    needs_review: bool,
+    reviewed_at: Timestamp,
     /// For ordinary writes, and for drains and warnings, which those must not crowd out.
     event_limits: [EventRateLimit; 2],
-    events: Vec<Event>,
+    events: VecDeque<Event>,
     /// With no server: all that may be written.
     shown: Option<Arc<ShownChanges>>,
     unshown: Option<String>,
@@ -71,17 +75,27 @@ fn is_behind(new: &Node, old: &Node) -> bool {
     version(new).zip(version(old)).is_some_and(|(new, old)| new <= old)
 }
 
+fn find_unshown(shown: &ShownChanges, tracked: &Tracked, plan: &NodePlan) -> Option<String> {
+    let node = &tracked.node;
+    let is_joining = node.is_gated() || plan.membership == Membership::Machine;
+    let change = shown.first_unshown(node, &plan.changes, tracked.was_written, is_joining)?;
+    Some(format!("{} {} of {} has changed since the plan was made", change.key.kind(), change.key, node.name))
+}
+
 impl Tracker {
     /// Starts from a whole listing.
     pub fn new(desired: Desired, nodes: Vec<Node>, now: Timestamp) -> Self {
-        let (queue, timers, inquiries, slots, event_limits, events) = Default::default();
+        let (queue, timers, inquiries, batches, engine, event_limits, events) = Default::default();
         let mut tracker = Self {
             desired,
             nodes: BTreeMap::new(),
             queue,
             timers,
             inquiries,
-            slots,
+            batches,
+            engine,
+            needs_review: true,
+            reviewed_at: Timestamp::MIN,
             event_limits,
             events,
             shown: None,
@@ -96,40 +110,29 @@ impl Tracker {
 
     /// Goes on from the intervals that an earlier loop began, so that a restart cuts none short.
     pub fn resume(&mut self, next_batches: &BTreeMap<Name, NextBatch>) {
-        self.slots.resume(next_batches);
+        self.batches.resume(next_batches);
     }
 
     /// The intervals that are running.
     pub fn next_batches(&self) -> BTreeMap<Name, NextBatch> {
-        self.slots.next_batches()
+        self.batches.next_batches()
     }
 
     /// Allows only the changes that a plan showed. At the first that it did not, all work stops.
     pub fn keep_to(&mut self, shown: Arc<ShownChanges>, now: Timestamp) {
-        self.shown = Some(shown);
+        self.engine.powers.drained_node.clone_from(&shown.drained_node);
+
         // All are checked before any is written, so that a plan which is out of date is not half carried out.
         let mut pending =
             self.nodes.values().filter(|tracked| tracked.status.sync_state == SyncState::Pending);
         self.unshown = pending
-            .find_map(|tracked| self.find_unshown(tracked, &self.desired.plan(&tracked.node, &[], now)));
+            .find_map(|tracked| find_unshown(&shown, tracked, &self.desired.plan(&tracked.node, &[], now)));
+        self.shown = Some(shown);
     }
 
     /// Why the work has stopped, if the cluster needs a change that was not shown.
     pub fn unshown(&self) -> Option<&str> {
         self.unshown.as_deref()
-    }
-
-    fn find_unshown(&self, tracked: &Tracked, plan: &NodePlan) -> Option<String> {
-        let node = &tracked.node;
-        let is_joining = node.value(&Key::gate()).is_some() || plan.membership == Membership::Machine;
-        let change =
-            self.shown.as_ref()?.first_unshown(node, &plan.changes, tracked.was_written, is_joining)?;
-        Some(format!(
-            "{} {} of {} has changed since the plan was made",
-            change.key.kind(),
-            change.key,
-            node.name
-        ))
     }
 
     /// The Nodes, as last seen.
@@ -171,7 +174,12 @@ impl Tracker {
             }
             self.replan(name, false, now);
         }
-        self.slots.mark_dirty();
+        self.batches.mark_dirty();
+        // At once, so that no job of the earlier declarations is still handed out.
+        self.engine.start_over();
+        self.needs_review = true;
+        self.admit(now);
+        self.review(now);
         to_plan.len()
     }
 
@@ -203,6 +211,7 @@ impl Tracker {
                 self.nodes.insert(name.clone(), Box::new(Tracked::new(node, arrival)));
             }
         }
+        self.needs_review = true;
         self.replan(&name, true, now);
         true
     }
@@ -216,13 +225,19 @@ impl Tracker {
 
     fn remove(&mut self, name: &str) {
         self.nodes.remove(name);
-        self.slots.leave(Purpose::Batch, name);
-        self.slots.leave(Purpose::Drain, name);
+        self.batches.leave(name);
+        self.needs_review = true;
     }
 
     /// When [`Self::tick`] next has something to do.
     pub fn next_tick(&self) -> Option<Timestamp> {
-        self.timers.first().map(|(time, _)| *time).into_iter().chain(self.slots.next_opening()).min()
+        self.timers
+            .first()
+            .map(|(time, _)| *time)
+            .into_iter()
+            .chain(self.batches.next_opening())
+            .chain(self.next_review())
+            .min()
     }
 
     /// Plans the Nodes whose time has come.
@@ -233,9 +248,10 @@ impl Tracker {
             self.replan(&name, false, now);
         }
         self.admit(now);
+        self.review_if_due(now);
     }
 
-    /// Plans the Nodes whose batch or drain can begin.
+    /// Plans the Nodes whose batch can begin.
     fn admit(&mut self, now: Timestamp) {
         let is_in = |group: &Name, tracked: &Tracked| {
             matches!(tracked.status.owners.first(), Some(Owner::Group(own)) if own == group)
@@ -247,7 +263,7 @@ impl Tracker {
         };
         loop {
             let size = |group: &Name| self.nodes.values().filter(|tracked| is_in(group, tracked)).count();
-            let admitted = self.slots.admit(&self.desired, size, now);
+            let admitted = self.batches.admit(&self.desired, size, now);
             if admitted.is_empty() {
                 return;
             }
@@ -261,8 +277,12 @@ impl Tracker {
     pub fn next_work(&mut self, now: Timestamp) -> Option<Work> {
         loop {
             self.admit(now);
+            self.review_if_due(now);
             if self.unshown.is_some() {
                 return None;
+            }
+            if let Some(job) = self.engine.next_job() {
+                return Some(Work::Disruption(Box::new(job)));
             }
             let name = self.queue.pop_front()?;
             let Some(tracked) =
@@ -271,40 +291,26 @@ impl Tracker {
                 continue;
             };
             let plan = self.desired.plan(&tracked.node, tracked.contention.disputes(), now);
-            self.unshown = self.find_unshown(tracked, &plan);
+            self.unshown = self.shown.as_ref().and_then(|shown| find_unshown(shown, tracked, &plan));
             let tracked = self.nodes.get_mut(&name).filter(|_| self.unshown.is_none())?;
-            let step = tracked.next_step(&plan, &self.desired, &mut self.slots, now).step;
-            tracked.queue_state = if step.is_some() { QueueState::Writing } else { QueueState::Idle };
-            match step {
-                Some(NodeStep::PodCheck(pod_check)) => return Some(Work::PodCheck(pod_check)),
-                Some(NodeStep::Write(patch, changes)) => {
-                    let event_limit = &mut self.event_limits[usize::from(tracked.drain.is_some())];
-                    let event = Event::of_write(&tracked.node, &changes).filter(|_| event_limit.take(now));
-                    let node = tracked.node.clone();
-                    let is_repair = tracked.was_in_step;
-                    return Some(Work::Write(Box::new(NodeWrite { node, patch, event, changes, is_repair })));
-                }
-                None => self.replan(&name, false, now),
-            }
+            let write = tracked.next_step(&plan, &self.desired, &mut self.batches, now).write;
+            tracked.queue_state = if write.is_some() { QueueState::Writing } else { QueueState::Idle };
+            let Some((patch, changes)) = write else {
+                self.needs_review = true;
+                self.replan(&name, false, now);
+                continue;
+            };
+            let event_limit = &mut self.event_limits[usize::from(tracked.taint.is_some())];
+            let event = Event::of_write(&tracked.node, &changes).filter(|_| event_limit.take(now));
+            let node = tracked.node.clone();
+            let is_repair = tracked.was_in_step;
+            return Some(Work::Write(Box::new(NodeWrite { node, patch, event, changes, is_repair })));
         }
     }
 
-    /// Takes in the end of a pod check.
-    pub fn finish_pod_check(&mut self, pod_check: &PodCheck, finding: PodCheckResult, now: Timestamp) {
-        let name = &pod_check.node.name;
-        let Some(tracked) = self.nodes.get_mut(name).filter(|tracked| tracked.node.uid == pod_check.node.uid)
-        else {
-            return;
-        };
-        tracked.queue_state = QueueState::Idle;
-        let warning = tracked.take_pod_check(pod_check, finding, now);
-        self.events.extend(warning.filter(|_| self.event_limits[1].take(now)));
-        self.replan(name, true, now);
-    }
-
-    /// The next warning to put on a Node.
+    /// The next Event to put on a Node.
     pub fn next_event(&mut self) -> Option<Event> {
-        self.events.pop()
+        self.events.pop_front()
     }
 
     /// Takes in the end of a write.
@@ -321,23 +327,18 @@ impl Tracker {
                 return;
             }
             WriteOutcome::Written(node) => {
-                tracked.forget_failures();
+                tracked.attempts = Attempts::default();
                 tracked.was_written = true;
                 tracked.contention.wrote(&job.changes, &job.patch, job.is_repair, now);
                 Some(node)
             }
-            WriteOutcome::Outdated(node) if tracked.attempts < EAGER_RETRIES => {
-                tracked.attempts += 1;
-                Some(node)
-            }
             WriteOutcome::Outdated(node) => {
-                tracked.fail(WriteFailure::Busy, String::new(), now);
+                tracked.queue_state =
+                    tracked.attempts.conflict(now).map_or(QueueState::Idle, QueueState::RetryAt);
                 Some(node)
             }
             WriteOutcome::Failed(failure, reason) => {
-                tracked.fail(failure, reason, now);
-                // Pods may come before the next try.
-                tracked.drain.take_if(|drain| drain.pods == Pods::None && drain.pods_to_evict.is_none());
+                tracked.queue_state = QueueState::RetryAt(tracked.attempts.fail(failure, reason, now));
                 None
             }
         };
@@ -362,12 +363,12 @@ impl Tracker {
 
     /// Whether no write is waiting for its turn.
     pub fn is_idle(&self) -> bool {
-        self.queue.is_empty()
+        self.queue.is_empty() && self.engine.depth() == 0
     }
 
     /// How many Nodes are waiting for a write.
     pub fn depth(&self) -> usize {
-        self.queue.len()
+        self.queue.len() + self.engine.depth()
     }
 
     fn replan(&mut self, name: &str, is_urgent: bool, now: Timestamp) {
@@ -375,23 +376,33 @@ impl Tracker {
         tracked.contention.expire(now);
         let plan = self.desired.plan(&tracked.node, tracked.contention.disputes(), now);
         if plan.patch.is_none() {
-            tracked.forget_failures();
+            tracked.attempts = Attempts::default();
         }
-        let NextStep { step, delay } = tracked.next_step(&plan, &self.desired, &mut self.slots, now);
+        let asked = tracked.taint.as_ref().map(|taint| taint.request.clone());
+        let NextStep { write, delay } = tracked.next_step(&plan, &self.desired, &mut self.batches, now);
         let mut status = NodeStatus::of(&plan);
         if plan.patch.is_some() {
-            status.sync_state = match &delay {
-                Some(Delay::Pause) => SyncState::Paused,
-                Some(Delay::DrainBlocked(reason)) => SyncState::Failed(reason.clone()),
+            status.sync_state = match (delay, tracked.verdict()) {
+                (Some(Delay::Pause), _) => SyncState::Paused,
+                (Some(Delay::Drain), Some(Verdict::Failed(reason) | Verdict::Refused(reason))) => {
+                    SyncState::Failed(reason.clone())
+                }
                 _ => SyncState::Pending,
             };
         }
-        let status = status.unless_failed(tracked.failure.as_deref());
+        let status = status.unless_failed(tracked.attempts.reason.as_deref());
+        self.needs_review |= status.owners != tracked.status.owners
+            || asked.as_ref() != tracked.taint.as_ref().map(|taint| &taint.request);
+        // A drain evicts pods before any of its change is written.
+        if let Some(shown) = self.shown.as_ref().filter(|_| tracked.taint.is_some() && self.unshown.is_none())
+        {
+            self.unshown = find_unshown(shown, tracked, &plan);
+        }
         if let SyncState::Failed(reason) = &status.sync_state
             && !matches!(tracked.status.sync_state, SyncState::Failed(_))
             && self.event_limits[1].take(now)
         {
-            self.events.push(Event::new(&tracked.node, EventReason::OutOfStep, reason.clone()));
+            self.events.push_back(Event::new(&tracked.node, EventReason::OutOfStep, reason.clone()));
         }
         tracked.status = status;
         tracked.delay = delay;
@@ -411,7 +422,10 @@ impl Tracker {
         }
         match tracked.queue_state {
             QueueState::Writing => {}
-            _ if step.is_none() => tracked.queue_state = QueueState::Idle,
+            _ if write.is_none()
+                && tracked.taint.is_some()
+                && matches!(tracked.queue_state, QueueState::RetryAt(time) if now < time) => {}
+            _ if write.is_none() => tracked.queue_state = QueueState::Idle,
             QueueState::RetryAt(time) if now < time => drop(self.timers.insert((time, name.into()))),
             QueueState::Queued if !is_urgent => {}
             _ => {

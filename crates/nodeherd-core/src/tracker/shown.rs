@@ -13,6 +13,8 @@ pub struct ShownChanges {
     changes: HashMap<Key, Vec<(Change, HashSet<String>)>>,
     /// The UIDs of the Nodes that the plan saw.
     seen: HashSet<String>,
+    /// The Node whose drain, or the end of it, the plan was for.
+    pub(super) drained_node: Option<String>,
 }
 
 impl ShownChanges {
@@ -25,7 +27,12 @@ impl ShownChanges {
                 .or_default()
                 .push((change.clone(), names.iter().cloned().collect()));
         }
-        Self { changes, seen: nodes.iter().map(|node| node.uid.clone()).collect() }
+        Self { changes, seen: nodes.iter().map(|node| node.uid.clone()).collect(), drained_node: None }
+    }
+
+    /// For a command that drains or undrains one Node, and changes no key.
+    pub fn of_drain(node: &str) -> Self {
+        Self { drained_node: Some(node.into()), ..Self::default() }
     }
 
     /// The first of a Node's changes that was not shown.

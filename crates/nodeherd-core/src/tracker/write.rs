@@ -1,10 +1,9 @@
 //! One write to a Node, and how it ended.
 
-use crate::plan::KeyAction;
-
 use super::{Event, Key};
 use crate::model::node::{Node, Patch};
-use crate::plan::Change;
+use crate::plan::{Change, KeyAction};
+use crate::retry::WriteFailure;
 
 /// One write to be made.
 #[derive(Debug, Clone)]
@@ -30,19 +29,6 @@ impl NodeWrite {
             .find(|change| matches!(change.action, KeyAction::Add | KeyAction::Change))
             .map(|change| &change.key)
     }
-}
-
-/// Why a write failed, which decides how soon it is reported.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum WriteFailure {
-    /// The API server will not have it.
-    Refused,
-    /// There was no answer, or a server error.
-    Transient,
-    /// Others keep changing the Node.
-    Busy,
-    /// The API server asks for fewer requests.
-    Throttled,
 }
 
 /// How a write ended.

@@ -50,6 +50,12 @@ fn existing(group: &Group, spec: &GroupSpec) -> Vec<Problem> {
         problems
             .push(invalid("rollout", "Nodes that others make cannot be replaced; use the strategy in-place"));
     }
+    if spec.rollout.max_age.is_some() {
+        problems.push(invalid("rollout", "Nodes that others make cannot be replaced; remove `max_age`"));
+    }
+    if !spec.healing.conditions.is_empty() {
+        problems.push(invalid("healing", "Nodes that others make cannot be replaced; remove `conditions`"));
+    }
     if !spec.machine_labels.is_empty() {
         let message = "its driver is existing, so it has no machines to carry them";
         problems.push(Problem::new(Kind::Warning, message).at(&["machine_labels"]));

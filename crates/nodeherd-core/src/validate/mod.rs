@@ -2,6 +2,7 @@
 
 pub mod machines;
 
+pub mod operation;
 mod size;
 
 pub use self::size::{not_resizable, size};
@@ -12,13 +13,16 @@ use crate::model::cluster::{ClusterState, Lifecycle};
 use crate::model::control_plane;
 use crate::model::keys::{self, Key, KeySet, Policy};
 use crate::model::label::{LabelKey, Labels, kubelet_may_set};
+use crate::model::machine_spec::UnhealthyCondition;
 use crate::model::name::{DEFAULT_MASTER, Name, NodePattern, Owner};
-use crate::model::node::Node;
+use crate::model::node::{Node, is_healthy_standard_condition};
 use crate::model::problem::{Kind, Problem};
 use crate::model::selector::Selector;
 use crate::model::spec::{Declared, GroupSpec, MASTER_ROLE, RuleSpec, Settings};
 use crate::model::taint::Taint;
 use crate::model::text::{closest, quoted, some_of};
+use crate::model::timeout::Timeout;
+use crate::model::window::LONGEST_WINDOW;
 
 /// The most entries in one map of labels or settings.
 pub const MAX_LABELS: usize = 256;
@@ -26,6 +30,9 @@ pub const MAX_LABELS: usize = 256;
 pub const MAX_TAINTS: usize = 64;
 /// The most entries in `nodes` or `groups`.
 pub const MAX_NAMES: usize = 5000;
+
+/// The least `maxAge`.
+const YOUNGEST: Timeout = Timeout::minutes(60);
 
 /// Collects the problems of one group or rule.
 struct Check {
@@ -79,6 +86,34 @@ impl Check {
                     format!("taint {key} is given twice; keep one per key and effect"),
                 );
             }
+        }
+    }
+
+    /// A group's windows, `maxAge` and unhealthy conditions.
+    fn times(&mut self, spec: &GroupSpec) {
+        if spec.rollout.windows.iter().any(|window| !window.duration.is_at_most(LONGEST_WINDOW)) {
+            self.add(
+                Kind::Invalid,
+                &["rollout", "windows"],
+                format!("a window lasts at most {LONGEST_WINDOW}; for no limit, leave `windows` out"),
+            );
+        }
+        if spec.rollout.max_age.is_some_and(|age| !YOUNGEST.is_at_most(age)) {
+            self.add(
+                Kind::Invalid,
+                &["rollout", "max_age"],
+                format!("with a `max_age` under {YOUNGEST}, the group would never stop rolling"),
+            );
+        }
+        for UnhealthyCondition { kind, status, .. } in &spec.healing.conditions {
+            let fault = match kind.as_str() {
+                "Ready" => "`unready_timeout` is for the condition Ready; set that".into(),
+                _ if is_healthy_standard_condition(kind, status) => {
+                    format!("every sound Node has {kind}={status}; write status: \"True\"")
+                }
+                _ => continue,
+            };
+            self.add(Kind::Invalid, &["healing", "conditions"], fault);
         }
     }
 
@@ -159,6 +194,7 @@ pub fn group(name: &Name, spec: &GroupSpec) -> Vec<Problem> {
     if let Some((field, message)) = fault {
         check.add(Kind::Invalid, &["rollout", field], message);
     }
+    check.times(spec);
     let malformed = spec.malformed_labels.keys().map(String::as_str);
     for key in spec.node_labels.keys().map(LabelKey::as_str).chain(malformed) {
         check.label("node_labels", key, true);
@@ -203,6 +239,7 @@ pub fn unknown_nodes<'a>(
         let patterns = match owner {
             Owner::Group(name) => &state.groups.get(name)?.in_force()?.nodes,
             Owner::Rule(name) => &state.rules.get(name)?.spec.nodes,
+            Owner::Operation(name) => &state.cluster.operations.get(name)?.spec.nodes,
         };
         let exact = patterns.iter().filter_map(NodePattern::exact);
         let unknown: Vec<_> = exact.filter(|name| !names.contains(name.as_str())).collect();
@@ -238,6 +275,7 @@ pub fn declared(object: &Declared) -> Vec<Problem> {
     match object {
         Declared::Group(name, spec) => group(name, spec),
         Declared::Rule(name, spec) => rule(name, spec),
+        Declared::Operation(name, spec) => operation::alone(name, spec),
     }
 }
 
@@ -299,9 +337,10 @@ fn feedback(sources: &[Source<'_>]) -> Vec<Problem> {
 
 /// The problems among objects of one cluster that no stored object could mend.
 pub fn among<'a>(objects: impl IntoIterator<Item = &'a Declared>) -> Vec<Problem> {
-    let sources = objects.into_iter().map(|object| match object {
-        Declared::Group(name, spec) => Source::group(name, spec),
-        Declared::Rule(name, spec) => Source::rule(name, spec),
+    let sources = objects.into_iter().filter_map(|object| match object {
+        Declared::Group(name, spec) => Some(Source::group(name, spec)),
+        Declared::Rule(name, spec) => Some(Source::rule(name, spec)),
+        Declared::Operation(..) => None,
     });
     feedback(&sources.collect::<Vec<_>>())
 }
@@ -324,18 +363,19 @@ pub fn together(state: &ClusterState) -> Vec<Problem> {
             problems.extend(check.problems);
         }
     }
-    for rule in state.rules.values() {
-        for (index, name) in rule.spec.groups.iter().enumerate() {
+    for (owner, groups) in state.group_lists() {
+        let kind = owner.kind();
+        for (index, name) in groups.iter().enumerate() {
             let fault = match state.groups.get(name) {
                 Some(group) if group.life != Lifecycle::Deleting => continue,
-                Some(_) => "would be deleted; take it out of this rule first".to_owned(),
+                Some(_) => format!("would be deleted; take it out of this {kind} first"),
                 None => match closest(name.as_str(), state.groups.keys().map(Name::as_str)) {
                     Some(other) => format!("does not exist; did you mean {other}?"),
-                    None => "does not exist; declare it, or take it out of this rule".to_owned(),
+                    None => format!("does not exist; declare it, or take it out of this {kind}"),
                 },
             };
             let problem = Problem::new(Kind::Invalid, format!("group {} {fault}", quoted(name.as_str())));
-            problems.push(problem.about(&rule.owner()).at(&["groups", &index.to_string()]));
+            problems.push(problem.about(&owner).at(&["groups", &index.to_string()]));
         }
     }
     for (group, spec) in state.groups_in_force().filter(|_| state.cluster.spec.gate_until.is_none()) {

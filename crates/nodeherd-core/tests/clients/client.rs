@@ -7,17 +7,19 @@ use jiff::Timestamp;
 use nodeherd_core::change::{
     Evidence, Judgement, Mandate, PodEvidence, Stop, admit, agreement, find_hazards,
 };
+use nodeherd_core::disruption::{Action, JobOutcome};
 use nodeherd_core::history::revised_since;
 use nodeherd_core::impact::{NodeDiffs, ProjectedState};
 use nodeherd_core::input::Proposal;
 use nodeherd_core::lease::{LeaseIdentity, LeaseStep, VALID};
 use nodeherd_core::model::access::Consent;
 use nodeherd_core::model::cluster::{ClusterState, LastChange};
+use nodeherd_core::model::node::Node;
 use nodeherd_core::plan::{Desired, Summary};
 use nodeherd_core::preview::ClusterPreview;
 use nodeherd_core::record;
 use nodeherd_core::status::{Observation, ProgressWatch, WaitOutcome, record_status};
-use nodeherd_core::tracker::{PodCheckResult, ShownChanges, Tracker, Work, WriteOutcome};
+use nodeherd_core::tracker::{ShownChanges, Tracker, Work, WriteOutcome};
 
 use crate::checker::Understanding;
 use crate::cluster::Cluster;
@@ -260,11 +262,17 @@ impl Client {
         tracker.tick(now);
         match session.work.take() {
             Some(_) if !holds => {}
-            Some(Work::PodCheck(check)) => tracker.finish_pod_check(
-                &check,
-                PodCheckResult::Pods { pods: Vec::new(), refusal: None },
-                now,
-            ),
+            Some(Work::Disruption(job)) => {
+                let current = cluster.nodes[&job.node.name].clone();
+                let outcome = match &job.action {
+                    Action::ListPods => JobOutcome::Pods(Vec::new()),
+                    Action::Write(after) if current.resource_version == job.node.resource_version => {
+                        JobOutcome::Written(cluster.put(Node::clone(after)))
+                    }
+                    _ => JobOutcome::Seen(current),
+                };
+                tracker.finish_job(&job, outcome, now);
+            }
             Some(Work::Write(job)) => {
                 let current = cluster.nodes[&job.node.name].clone();
                 let outcome = if current.resource_version == job.node.resource_version {

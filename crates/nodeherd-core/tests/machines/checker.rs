@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use nodeherd_core::machine::{Step, StepAction};
+use nodeherd_core::model::disruption::DisruptionReason;
 use nodeherd_core::model::machine::HostOrRegion;
-use nodeherd_core::model::node::Readiness;
+use nodeherd_core::model::node::{Node, Readiness};
 
 use crate::reality::{Reality, serves};
 
@@ -17,7 +18,12 @@ const LAG: SignedDuration = SignedDuration::from_secs(120);
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Bounds {
     pub most_machines: usize,
+    /// While a Node is taken out that another is to replace.
     pub least_serving: usize,
+    /// While one is taken out for any other reason.
+    pub least_serving_without_surge: usize,
+    /// For how many minutes of each hour a window is open.
+    pub open_minutes: i64,
     pub may_kill_pods: bool,
 }
 
@@ -47,12 +53,56 @@ impl Checker {
         self.silences.extend(reality.silent.iter().map(|host| (HostOrRegion::Host(*host), reality.now)));
     }
 
+    fn recent_bounds(&self, now: Timestamp) -> Vec<Bounds> {
+        self.bounds
+            .iter()
+            .filter(|(_, until)| now.duration_since(*until) < LAG)
+            .map(|(bounds, _)| *bounds)
+            .collect()
+    }
+
+    /// Panics if a Node may not be written so now. Returns why it is taken out, if this write does that.
+    pub fn admit_write(&self, reality: &Reality, before: &Node, after: &Node) -> Option<DisruptionReason> {
+        let name = &before.name;
+        let is_theirs = before.unschedulable && !before.cordoned;
+        assert!(
+            !is_theirs || (after.unschedulable && !after.cordoned),
+            "the cordon of {name} is someone else's"
+        );
+        let reason = after.disruption.as_ref().filter(|_| !before.is_out())?.reason;
+        if !serves(before) || !reality.instances.contains_key(name) {
+            return Some(reason);
+        }
+        let bounds = self.recent_bounds(reality.now);
+        let is_open = bounds.iter().any(|bounds| reality.now.as_second() / 60 % 60 < bounds.open_minutes);
+        let is_urgent = matches!(reason, DisruptionReason::Healing | DisruptionReason::Manual);
+        assert!(is_open || is_urgent, "{name} is taken out for {reason} outside a window");
+
+        let is_replaced = matches!(
+            reason,
+            DisruptionReason::Drift
+                | DisruptionReason::Expiry
+                | DisruptionReason::Replace
+                | DisruptionReason::ScaleDown
+        );
+        let least = |bounds: &Bounds| {
+            if is_replaced { bounds.least_serving } else { bounds.least_serving_without_surge }
+        };
+        let least = bounds.iter().map(least).min().unwrap();
+        let serving = reality.nodes.values().filter(|node| serves(node) && !node.is_out()).count();
+        let excused = self.mishaps.iter().filter(|at| reality.now.duration_since(**at) < LAG).count();
+        assert!(
+            serving + excused > least,
+            "taking {name} out for {reason} leaves {} serving, of at least {least}",
+            serving - 1
+        );
+        Some(reason)
+    }
+
     /// Panics if `step` may not take effect now.
     pub fn admit(&self, reality: &Reality, step: &Step) {
         let name = step.machine.name.as_str();
-        let is_recent = |at: &Timestamp| reality.now.duration_since(*at) < LAG;
-        let bounds: Vec<_> =
-            self.bounds.iter().filter(|(_, until)| is_recent(until)).map(|(it, _)| *it).collect();
+        let bounds = self.recent_bounds(reality.now);
         let (instance, node) = (reality.instances.get(name), reality.nodes.get(name));
         assert!(name.starts_with("pool-"), "{:?} on {name}, which is not ours", step.action);
         match &step.action {
@@ -68,21 +118,11 @@ impl Checker {
                 );
                 assert!(Some(all) < most, "{name} makes {} machines, of at most {most:?}", all + 1);
             }
-            StepAction::Drain { .. } if node.is_some_and(serves) && instance.is_some() => {
-                let serving = reality.nodes.values().filter(|node| serves(node)).count();
-                let excused = self.mishaps.iter().filter(|at| is_recent(at)).count();
-                let least = bounds.iter().map(|it| it.least_serving).min().unwrap();
-                assert!(
-                    serving + excused > least,
-                    "cordoning {name} leaves {} serving, of at least {least}",
-                    serving - 1
-                );
-            }
             StepAction::Delete
                 if instance.is_some() && node.is_some_and(|node| node.readiness == Readiness::Ready) =>
             {
                 let is_forced = bounds.iter().any(|it| it.may_kill_pods);
-                assert!(is_forced || !reality.occupied.contains(name), "{name} is deleted with a pod on it");
+                assert!(is_forced || !reality.is_occupied(name), "{name} is deleted with a pod on it");
             }
             StepAction::DeleteNode(_) => {
                 let runs = instance.is_some_and(

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use nodeherd_core::disruption::{Action, Job, JobOutcome};
 use nodeherd_core::edit::{self, Registration};
 use nodeherd_core::hosts::placement::Load;
 use nodeherd_core::hosts::{Endpoint, Fleet};
@@ -12,13 +13,16 @@ use nodeherd_core::machine::{
     StepHistory, StepOutcome, record_outcome,
 };
 use nodeherd_core::model::cluster::{ClusterState, Secret};
+use nodeherd_core::model::disruption::DisruptionReason;
 use nodeherd_core::model::machine::{HostOrRegion, ProviderScope};
 use nodeherd_core::model::name::Name;
-use nodeherd_core::model::node::Node;
+use nodeherd_core::model::operation::OperationSpec;
 use nodeherd_core::model::spec::GroupSpec;
-use nodeherd_core::model::status::PoolStatus;
+use nodeherd_core::model::status::{ClusterStatus, PoolStatus};
 use nodeherd_core::plan::Desired;
 use nodeherd_core::registration::{self, Launches};
+use nodeherd_core::retry::WriteFailure;
+use nodeherd_core::tracker::{Tracker, Work, WriteOutcome};
 use nodeherd_core::validate;
 use serde_json::{Value, json};
 
@@ -44,6 +48,16 @@ struct Flight {
     is_orphan: bool,
 }
 
+/// The tracker, with the declarations that it was last given. A copy of a controller is another process, and has none.
+#[derive(Debug, Default)]
+struct Session(Option<(Tracker, ClusterState)>);
+
+impl Clone for Session {
+    fn clone(&self) -> Self {
+        Self(None)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Controller {
     pub reality: Reality,
@@ -60,12 +74,18 @@ pub struct Controller {
     pub moments: usize,
     /// Whether it prints all that happens.
     pub is_traced: bool,
+    /// Why each Node was taken out.
+    pub taken_out: Vec<DisruptionReason>,
+    /// The operation `patch`, if the files have one.
+    operation: Option<OperationSpec>,
     fields: Value,
     launches: Launches,
     step_history: StepHistory,
     listings: MachineListings,
     listing: Option<(MachineListing, usize)>,
-    nodes: (Vec<Node>, usize),
+    session: Session,
+    /// For how many passes the watch has been silent.
+    watch_lag: usize,
     flights: Vec<Flight>,
     passes: usize,
 }
@@ -85,7 +105,7 @@ impl Controller {
                 .add_host(host, Endpoint { fingerprint: host.into(), ..Endpoint::default() }, String::new())
                 .unwrap();
         }
-        let (reality, checker, last, step_history, listings, nodes, flights) = Default::default();
+        let (reality, checker, last, step_history, listings, session, flights) = Default::default();
         let mut controller = Self {
             reality,
             checker,
@@ -102,7 +122,10 @@ impl Controller {
             step_history,
             listings,
             listing: None,
-            nodes,
+            session,
+            watch_lag: 0,
+            taken_out: Vec::new(),
+            operation: None,
             flights,
             passes: 0,
         };
@@ -138,13 +161,35 @@ impl Controller {
         };
         let (surge, unavailable) = (amount("max_surge", "1", 99), amount("max_unavailable", "0", 0));
         let least_serving = size.saturating_sub(if surge == 0 { unavailable.max(1) } else { unavailable });
-        let bounds =
-            Bounds { most_machines: size + surge, least_serving, may_kill_pods: spec.rollout.force_drain };
+        let bounds = Bounds {
+            most_machines: size + surge,
+            least_serving,
+            least_serving_without_surge: size.saturating_sub(unavailable.max(1)),
+            open_minutes: self.fields["rollout"]["windows"][0]["duration"]
+                .as_str()
+                .map_or(60, |text| text.trim_end_matches('m').parse().unwrap()),
+            may_kill_pods: spec.rollout.force_drain,
+        };
         self.checker.declare(bounds, self.reality.now);
         self.launches.insert(registration::revision(&registration::keys(&spec)), registration::keys(&spec));
         edit::put_group(&mut self.state, &pool(), spec, self.reality.now);
+        if let Some(operation) = self.operation.clone() {
+            edit::put_operation(&mut self.state, &"patch".parse().unwrap(), operation, self.reality.now);
+        }
         self.state.advance();
         assert_eq!(validate::together(&self.state), []);
+    }
+
+    /// Declares the operation `patch`, from its stored form.
+    pub fn operate(&mut self, fields: Value) {
+        self.trace(format_args!("the user declares the operation {fields}"));
+        self.operation = Some(serde_json::from_value(fields).unwrap());
+        self.change(&json!({}));
+    }
+
+    /// How the Nodes, their drains and the operation stand.
+    pub fn node_status(&self) -> ClusterStatus {
+        self.session.0.as_ref().map(|(tracker, _)| tracker.status(0)).unwrap_or_default()
     }
 
     pub fn status(&self) -> &PoolStatus {
@@ -187,7 +232,7 @@ impl Controller {
                 return;
             }
         }
-        panic!("it never got there: {:#?}\n{:#?}", self.last, self.state.machines);
+        panic!("it never got there: {:#?}\n{:#?}\n{:#?}", self.last, self.node_status(), self.state.machines);
     }
 
     /// Runs until the group says that it has converged.
@@ -195,9 +240,14 @@ impl Controller {
     pub fn settle(&mut self) {
         self.tick();
         self.run_until(|it| {
+            let nodes = it.node_status();
+            let is_busy =
+                nodes.all.pending > 0 || nodes.operations.values().any(|operation| operation.pending() > 0);
             it.flights.is_empty()
                 && !it.listings.is_empty()
                 && it.last.pools.values().all(|pool| pool.pending == 0)
+                && it.session.0.is_some()
+                && !is_busy
         });
     }
 
@@ -212,7 +262,7 @@ impl Controller {
             flight.is_orphan = true;
         }
         (self.step_history, self.listings, self.listing) = Default::default();
-        self.nodes = (self.reality.nodes.values().cloned().collect(), 0);
+        self.session = Session::default();
         if loses_store {
             // Nobody could know of a call that is still on its way after the store has been made anew.
             for flight in std::mem::take(&mut self.flights) {
@@ -239,8 +289,9 @@ impl Controller {
     pub fn tick(&mut self) {
         self.reality.pass(TICK);
         self.checker.watch(&self.reality);
+        self.reality.publish();
         self.observe();
-        if self.plan() {
+        if self.work() && self.plan() && self.work() {
             self.fly();
         }
     }
@@ -257,24 +308,104 @@ impl Controller {
             }
             self.listings.insert(scope(), listing);
         }
-        if self.nodes.1 < LATEST && self.is_unlucky() {
-            self.nodes.1 += 1;
-        } else {
-            self.patch_nodes();
-            self.nodes = (self.reality.nodes.values().cloned().collect(), 0);
-        }
+        let is_late = self.watch_lag < LATEST && self.is_unlucky();
+        self.watch_lag = if is_late { self.watch_lag + 1 } else { 0 };
+        self.follow(is_late);
     }
 
-    fn patch_nodes(&mut self) {
-        let mut desired = Desired::new(&self.state);
-        for (revision, keys) in self.launches.clone() {
-            desired.remember(revision, keys);
+    /// Brings the tracker up to date with the store, and unless the watch `is_late`, with the Nodes.
+    fn follow(&mut self, is_late: bool) {
+        let now = self.reality.now;
+        let nodes = &self.reality.nodes;
+        let desired = || {
+            let mut desired = Desired::new(&self.state);
+            for (revision, keys) in self.launches.clone() {
+                desired.remember(revision, keys);
+            }
+            desired
+        };
+        let (tracker, declared) = self.session.0.get_or_insert_with(|| {
+            let mut tracker = Tracker::new(desired(), nodes.values().cloned().collect(), now);
+            tracker.allow_operations("ops");
+            (tracker, self.state.clone())
+        });
+        let declarations = |state: &ClusterState| {
+            (
+                state.cluster.generation,
+                state.cluster.paused.clone(),
+                state.cluster.released.clone(),
+                state.groups.clone(),
+            )
+        };
+        if declarations(declared) != declarations(&self.state) {
+            tracker.declare(desired(), now);
+            declared.clone_from(&self.state);
         }
-        for node in self.reality.nodes.values_mut() {
-            if let Some(patch) = desired.plan(node, &[], self.reality.now).patch {
-                *node = node.patched(&patch);
+        tracker.set_machines(self.state.machines.clone(), now);
+        if !is_late {
+            let gone: Vec<_> =
+                tracker.nodes().filter(|node| !nodes.contains_key(&node.name)).cloned().collect();
+            for node in &gone {
+                tracker.forget(node);
+            }
+            for node in nodes.values() {
+                tracker.see(node.clone(), now);
             }
         }
+        tracker.tick(now);
+    }
+
+    fn tracker(&mut self) -> &mut Tracker {
+        &mut self.session.0.as_mut().unwrap().0
+    }
+
+    /// Does what is due to the Nodes. A call can fail, or take effect and lose its answer. Returns whether the
+    /// process lives.
+    fn work(&mut self) -> bool {
+        let now = self.reality.now;
+        let lost = || "its answer was lost".to_owned();
+        while let Some(work) = self.tracker().next_work(now) {
+            let is_lost = self.is_unlucky();
+            let is_sent = !is_lost || self.dice.below(2) == 0;
+            let mut has_written = is_sent;
+            match work {
+                Work::Write(write) => {
+                    let outcome = is_sent.then(|| self.reality.write(&write)).filter(|_| !is_lost);
+                    self.tracker().finish(
+                        &write,
+                        outcome.unwrap_or(WriteOutcome::Failed(WriteFailure::Transient, lost())),
+                        now,
+                    );
+                }
+                Work::Disruption(job) => {
+                    has_written &= !matches!(job.action, Action::Read | Action::ListPods);
+                    let outcome = is_sent.then(|| self.disrupt(&job)).filter(|_| !is_lost);
+                    self.tracker().finish_job(
+                        &job,
+                        outcome.unwrap_or(JobOutcome::Failed(WriteFailure::Transient, lost())),
+                        now,
+                    );
+                }
+            }
+            if has_written && self.dies() {
+                return false;
+            }
+        }
+        while self.tracker().next_event().is_some() {}
+        true
+    }
+
+    fn disrupt(&mut self, job: &Job) -> JobOutcome {
+        let node = self
+            .reality
+            .nodes
+            .get(&job.node.name)
+            .filter(|node| node.resource_version == job.node.resource_version);
+        if let (Action::Write(after), Some(before)) = (&job.action, node) {
+            self.trace(format_args!("{}: {:?} {:?}", after.name, after.disruption, after.runs));
+            self.taken_out.extend(self.checker.admit_write(&self.reality, before, after));
+        }
+        self.reality.disrupt(job)
     }
 
     /// Returns whether the process lives.
@@ -294,8 +425,10 @@ impl Controller {
             *load.entry(host).or_default() += 1;
         }
         self.passes += 1;
-        let world = PlannerInput::new(&self.listings, &self.nodes.0, &self.fleet, &self.step_history, now);
-        self.last = world.plan(&mut after, load, &self.passes.to_string());
+        let (tracker, _) = self.session.0.as_mut().unwrap();
+        tracker.review(now);
+        let world = PlannerInput::new(&self.listings, tracker.nodes(), &self.fleet, &self.step_history, now);
+        self.last = world.with_drains(tracker.drains()).plan(&mut after, load, &self.passes.to_string());
         let has_changed = !Arc::ptr_eq(&after.machines, &self.state.machines);
         if has_changed && self.dies() {
             return false;
@@ -304,6 +437,8 @@ impl Controller {
         if has_changed && self.dies() {
             return false;
         }
+        let demands = self.last.demands.clone();
+        self.tracker().set_demands(demands, now);
         for step in self.last.steps.clone() {
             self.trace(format_args!("{}: {}", step.machine.name, step.describe()));
             self.step_history.begin(&step);

@@ -1,9 +1,9 @@
 //! Machines that fail, and what is not taken for a failure.
 
-use nodeherd_core::machine::drain::{Pod, in_the_way};
 use nodeherd_core::machine::{MachineFate, Power};
+use nodeherd_core::model::disruption::NodeOptOut;
 use nodeherd_core::model::machine::HostOrRegion;
-use nodeherd_core::model::node::Readiness;
+use nodeherd_core::model::node::NodeCondition;
 use nodeherd_core::orders;
 use serde_json::json;
 
@@ -146,17 +146,22 @@ fn a_lost_store_makes_no_machine_while_a_host_is_silent_or_not_enrolled_again() 
 }
 
 #[test]
-fn a_drain_waits_only_for_what_a_kubelet_can_finish() {
-    let pod = |name: &str| Pod { name: name.into(), ..Pod::default() };
-    let pods = vec![
-        pod("web"),
-        Pod { is_terminating: true, ..pod("leaving") },
-        Pod { is_fixture: true, ..pod("daemon") },
-        Pod { has_ended: true, ..pod("job") },
-    ];
-    let names =
-        |readiness| in_the_way(readiness, pods.clone()).into_iter().map(|pod| pod.name).collect::<Vec<_>>();
-    assert_eq!(names(Readiness::Ready), ["web", "leaving"]);
-    assert_eq!(names(Readiness::NotReady), ["web"]);
-    assert!(names(Readiness::Unknown).is_empty());
+fn a_condition_that_lasts_has_its_machine_replaced_whatever_the_window_and_the_opt_outs() {
+    let healing = json!({"conditions": [{"type": "KernelDeadlock", "status": "True", "for": "5m"}]});
+    let rollout = json!({"windows": [{"start": "12:00", "duration": "1m"}]});
+    let mut sim = Controller::settled(&json!({"node_count": 3, "healing": healing, "rollout": rollout}));
+    let before = sim.machines();
+    for (node, status) in sim.reality.nodes.values_mut().zip(["True", "False"]) {
+        node.conditions.push(NodeCondition {
+            kind: "KernelDeadlock".into(),
+            status: status.into(),
+            since: sim.reality.now,
+        });
+        node.opt_outs.insert(NodeOptOut::DoNotDisrupt, true);
+    }
+    sim.run(290);
+    assert_eq!(sim.machines(), before);
+    sim.run(120);
+    assert_eq!(before.difference(&sim.machines()).collect::<Vec<_>>(), [before.first().unwrap()]);
+    assert_eq!(sim.status().pending, 0);
 }

@@ -3,8 +3,11 @@
 mod checker;
 mod controller;
 mod dice;
+mod disruptions;
 mod formats;
 mod healing;
+#[path = "../planner/pods.rs"]
+mod pods;
 mod reality;
 mod releasing;
 mod rights;

@@ -3,19 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
+use nodeherd_core::disruption::{Job, JobOutcome};
 use nodeherd_core::hosts::Id;
 use nodeherd_core::machine::{
     MachineListing, Marks, ObservedMachine, Power, ProviderError, Step, StepAction, StepOutcome,
 };
 use nodeherd_core::model::machine::HostOrRegion;
 use nodeherd_core::model::node::{Node, Readiness};
+use nodeherd_core::model::pod::Pod;
 use nodeherd_core::registration::JoinSettings;
+use nodeherd_core::tracker::{NodeWrite, WriteOutcome};
+
+use crate::pods::{Pods, store};
 
 /// A machine of this image runs, and never joins.
 pub const BAD_IMAGE: &str = "bad";
 /// The driver refuses this image.
 pub const NO_IMAGE: &str = "none";
 const BOOT: SignedDuration = SignedDuration::from_secs(10);
+const REBOOT: SignedDuration = SignedDuration::from_secs(60);
 const GRACE: SignedDuration = SignedDuration::from_secs(40);
 const TOKEN_LIFE: SignedDuration = SignedDuration::from_mins(20);
 
@@ -33,8 +39,8 @@ pub struct Reality {
     pub instances: BTreeMap<String, Instance>,
     pub nodes: BTreeMap<String, Node>,
     pub tokens: BTreeMap<String, Timestamp>,
-    /// The Nodes that have a pod.
-    pub occupied: BTreeSet<String>,
+    /// A Node's pod has the Node's name as its UID.
+    pub pods: Pods,
     /// The Nodes whose pod a disruption budget protects.
     pub protected: BTreeSet<String>,
     /// Hosts whose API does not answer. Their instances run on.
@@ -42,6 +48,10 @@ pub struct Reality {
     /// Every name that has been asked for.
     pub asked: Vec<String>,
     heard: BTreeMap<String, Timestamp>,
+    /// The Nodes that are rebooting, each with the time at which it is back.
+    rebooting: BTreeMap<String, Timestamp>,
+    /// The Nodes as their versions last had them.
+    published: BTreeMap<String, Node>,
 }
 
 pub fn serves(node: &Node) -> bool {
@@ -55,14 +65,26 @@ impl Reality {
         self.now += SignedDuration::from_secs(seconds);
         let now = self.now;
         self.tokens.retain(|_, made| now.duration_since(*made) < TOKEN_LIFE);
-        for (name, instance) in self.instances.iter_mut().filter(|(_, it)| it.seen.power == Power::Running) {
+        self.rebooting.extend(self.pods.run_steps(&self.nodes).into_iter().map(|node| (node, now + REBOOT)));
+        for (name, _) in self.rebooting.extract_if(.., |_, back_at| *back_at <= now) {
+            self.nodes.entry(name).and_modify(|node| node.boot_id.push('+'));
+        }
+        let is_up = |(name, instance): &(&String, &mut Instance)| {
+            instance.seen.power == Power::Running && !self.rebooting.contains_key(*name)
+        };
+        for (name, instance) in self.instances.iter_mut().filter(is_up) {
             self.heard.insert(name.clone(), now);
             let can_join = instance.image != BAD_IMAGE && self.tokens.contains_key(name);
             if let Some(join) =
                 instance.join.take_if(|_| can_join && now.duration_since(instance.started_at) >= BOOT)
             {
-                let mut node =
-                    Node { name: name.clone(), uid: name.clone(), created_at: now, ..Node::default() };
+                let mut node = Node {
+                    name: name.clone(),
+                    uid: name.clone(),
+                    created_at: now,
+                    boot_id: "boot".into(),
+                    ..Node::default()
+                };
                 node.labels.edit(join.labels.iter().map(|(key, value)| (key.as_str(), Some(value.as_str()))));
                 node.taints = serde_json::from_value(serde_json::json!(join.taints)).unwrap();
                 self.nodes.insert(name.clone(), node);
@@ -74,10 +96,54 @@ impl Reality {
             if node.readiness != readiness {
                 (node.readiness, node.readiness_since) = (readiness, now);
             }
-            if serves(node) {
-                self.occupied.insert(node.name.clone());
+            let is_open = serves(node) && node.taints.iter().all(|taint| taint.effect == "PreferNoSchedule");
+            if is_open && self.pods.on(&node.name).all(|pod| pod.operation.is_some()) {
+                let pod = Pod {
+                    namespace: "default".into(),
+                    name: "web".into(),
+                    uid: node.name.clone(),
+                    created_at: now,
+                    ..Pod::default()
+                };
+                self.pods.all.push((node.name.clone(), pod));
             }
         }
+        self.pods.all.retain(|(node, _)| self.nodes.contains_key(node));
+    }
+
+    pub fn is_occupied(&self, node: &str) -> bool {
+        self.pods.on(node).any(|pod| pod.operation.is_none())
+    }
+
+    /// Gives each Node that has changed a new version.
+    pub fn publish(&mut self) {
+        for node in self.nodes.values_mut() {
+            if self.published.get(&node.name) != Some(node) {
+                *node = store(&mut self.published, node.clone());
+            }
+        }
+    }
+
+    pub fn write(&mut self, write: &NodeWrite) -> WriteOutcome {
+        match self.nodes.get(&write.node.name) {
+            None => WriteOutcome::Gone,
+            Some(node) if node.resource_version != write.node.resource_version => {
+                WriteOutcome::Outdated(node.clone())
+            }
+            Some(node) => {
+                let patched = node.patched(&write.patch);
+                self.nodes.insert(patched.name.clone(), store(&mut self.published, patched));
+                WriteOutcome::Written(self.nodes[&write.node.name].clone())
+            }
+        }
+    }
+
+    pub fn disrupt(&mut self, job: &Job) -> JobOutcome {
+        let outcome = self.pods.perform(job, &mut self.nodes, &self.protected, self.now);
+        if let JobOutcome::Written(node) = &outcome {
+            self.published.insert(node.name.clone(), node.clone());
+        }
+        outcome
     }
 
     pub fn list(&self, hosts: impl Iterator<Item = Id>) -> MachineListing {
@@ -112,16 +178,11 @@ impl Reality {
     pub fn perform(&mut self, Step { machine, action }: &Step) -> StepOutcome {
         let name = machine.name.to_string();
         match action {
-            StepAction::Drain { evicts } => return self.drain(&name, *evicts),
-            StepAction::Uncordon => {
-                if let Some(node) = self.nodes.get_mut(&name).filter(|node| node.cordoned) {
-                    (node.unschedulable, node.cordoned) = (false, false);
-                }
+            StepAction::FindNode if self.nodes.contains_key(&name) => {
+                return StepOutcome::Waiting("it has a Node".into());
             }
-            StepAction::DeleteNode(_) => {
-                self.nodes.remove(&name);
-                self.occupied.remove(&name);
-            }
+            StepAction::FindNode => {}
+            StepAction::DeleteNode(_) => drop(self.nodes.remove(&name)),
             StepAction::DeleteToken => drop(self.tokens.remove(&name)),
             _ if matches!(machine.location, HostOrRegion::Host(host) if self.silent.contains(&host)) => {
                 return StepOutcome::Failed(ProviderError::transient("its host does not answer"));
@@ -169,20 +230,5 @@ impl Reality {
             _ => {}
         }
         StepOutcome::Done
-    }
-
-    fn drain(&mut self, name: &str, evicts: bool) -> StepOutcome {
-        let Some(node) = self.nodes.get_mut(name) else { return StepOutcome::Done };
-        if !node.unschedulable {
-            (node.unschedulable, node.cordoned) = (true, true);
-        }
-        if node.readiness != Readiness::Ready || !self.occupied.contains(name) {
-            return StepOutcome::Done;
-        }
-        // The pod of a machine that is gone never finishes terminating.
-        if evicts && !self.protected.contains(name) && self.instances.contains_key(name) {
-            self.occupied.remove(name);
-        }
-        StepOutcome::Waiting("waiting for pod default/web".into())
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use nodeherd_core::hosts::GroupEdit;
 use nodeherd_core::machine::{MachineFate, Marks};
+use nodeherd_core::model::disruption::NodeOptOut;
 use nodeherd_core::model::machine::HostOrRegion;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::model::scope::WriteScope;
@@ -260,15 +261,11 @@ fn a_group_without_a_size_keeps_what_it_is_found_with_even_in_mid_roll() {
     sim.change(&json!({"image_id": "two"}));
     sim.run_until(|it| it.machines().len() == 4);
     sim.change(&json!({"node_count": null}));
-    sim.checker.declare(
-        crate::checker::Bounds { most_machines: 4, least_serving: 3, may_kill_pods: false },
-        sim.reality.now,
-    );
+    let bounds =
+        crate::checker::Bounds { most_machines: 4, least_serving: 3, open_minutes: 60, ..Default::default() };
+    sim.checker.declare(bounds, sim.reality.now);
     sim.crash(true);
-    sim.checker.declare(
-        crate::checker::Bounds { most_machines: 4, least_serving: 3, may_kill_pods: false },
-        sim.reality.now,
-    );
+    sim.checker.declare(bounds, sim.reality.now);
     sim.settle();
     assert_eq!(sim.each(|it| it.image.clone()), ["two"; 3]);
 }
@@ -355,4 +352,48 @@ fn a_paused_group_stops_rolling_and_still_scales() {
     sim.state.cluster.paused.clear();
     sim.settle();
     assert!(sim.machines().is_disjoint(&old));
+}
+
+#[test]
+fn a_machine_is_replaced_once_it_is_older_than_max_age() {
+    let mut sim = Controller::settled(&json!({"node_count": 2, "rollout": {"max_age": "1h"}}));
+    let first = sim.machines();
+    sim.run(3400);
+    assert_eq!(sim.machines(), first);
+    sim.run(600);
+    assert_eq!((sim.machines().difference(&first).count(), sim.status().pending), (2, 0));
+}
+
+#[test]
+fn a_roll_and_a_shrink_wait_for_the_window_and_make_no_machine_before_it() {
+    for change in [json!({"image_id": "two"}), json!({"node_count": 1})] {
+        let rollout = json!({"windows": [{"start": "01:00", "duration": "30m"}]});
+        let mut sim = Controller::settled(&json!({"node_count": 2, "rollout": rollout}));
+        let before = sim.machines();
+        sim.change(&change);
+        sim.run(3000);
+        assert_eq!(sim.machines(), before);
+        assert_eq!(sim.status().next_window.unwrap().to_string(), "1970-01-01T01:00:00Z");
+        assert!(sim.reality.nodes.values().all(|node| node.taints.is_empty() && serves(node)));
+        sim.run(900);
+        assert!(sim.status().pending == 0 && sim.machines() != before);
+    }
+}
+
+#[test]
+fn a_shrink_passes_over_the_nodes_and_pods_that_have_opted_out() {
+    let before = Controller::settled(&json!({"node_count": 3}));
+    for spare in before.machines() {
+        let mut sim = before.clone();
+        let mut kept = sim.machines();
+        kept.remove(&spare);
+        let [by_node, by_pod] = <[String; 2]>::try_from(Vec::from_iter(kept.clone())).unwrap();
+        sim.reality.nodes.get_mut(&by_node).unwrap().opt_outs.insert(NodeOptOut::ScaleDownDisabled, true);
+        sim.run(10);
+        let (_, pod) = sim.reality.pods.all.iter_mut().find(|(node, _)| *node == by_pod).unwrap();
+        pod.safe_to_evict = Some("false".into());
+        sim.change(&json!({"node_count": 2}));
+        sim.settle();
+        assert_eq!(sim.machines(), kept);
+    }
 }

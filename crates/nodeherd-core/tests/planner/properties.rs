@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeherd_core::disruption::{Action, JobOutcome};
 use nodeherd_core::model::keys::GATE;
 use nodeherd_core::model::node::Node;
 use nodeherd_core::plan::{Desired, Membership, Note};
-use nodeherd_core::tracker::{PodCheckResult, Tracker, Work, WriteOutcome};
+use nodeherd_core::tracker::{Tracker, Work, WriteOutcome};
 use nodeherd_core::validate;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -115,11 +116,10 @@ fn run_dry(tracker: &mut Tracker, now: jiff::Timestamp) {
                 WriteOutcome::Written(with_next_version(job.node.patched(&job.patch))),
                 now,
             ),
-            Work::PodCheck(pod_check) => tracker.finish_pod_check(
-                &pod_check,
-                PodCheckResult::Pods { pods: Vec::new(), refusal: None },
-                now,
-            ),
+            Work::Disruption(job) => {
+                assert_eq!(job.action, Action::ListPods, "an empty Node needs no cordon");
+                tracker.finish_job(&job, JobOutcome::Pods(Vec::new()), now);
+            }
         }
     }
 }

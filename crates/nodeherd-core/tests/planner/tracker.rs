@@ -4,8 +4,9 @@ use nodeherd_core::model::node::Node;
 use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::Outage;
 use nodeherd_core::plan::Desired;
+use nodeherd_core::retry::WriteFailure;
 use nodeherd_core::status::{Operation, count_nodes, group_condition, record_status};
-use nodeherd_core::tracker::{Tracker, WriteFailure, WriteOutcome};
+use nodeherd_core::tracker::{Tracker, WriteOutcome};
 use serde_json::json;
 
 use crate::world::{World, keys, node};
@@ -26,7 +27,7 @@ fn later(node: &Node) -> Node {
 fn next_write(tracker: &mut Tracker, now: jiff::Timestamp) -> Option<nodeherd_core::tracker::NodeWrite> {
     match tracker.next_work(now)? {
         nodeherd_core::tracker::Work::Write(job) => Some(*job),
-        other @ nodeherd_core::tracker::Work::PodCheck(_) => panic!("{other:?}"),
+        other @ nodeherd_core::tracker::Work::Disruption(_) => panic!("{other:?}"),
     }
 }
 

@@ -60,7 +60,7 @@ impl Cluster {
             "apiGroups": ["nodeherd.io"],
             "apiVersions": ["v1"],
             "operations": ["CREATE", "UPDATE", "DELETE"],
-            "resources": ["nodegroups", "noderules"],
+            "resources": ["nodegroups", "noderules", "nodeoperations"],
         });
         let hooks = json!([{
             "name": "objects.nodeherd.io",

@@ -1,13 +1,13 @@
-//! nodeherd's own objects in the Kubernetes API: `NodeGroup` and `NodeRule`.
+//! nodeherd's own objects in the Kubernetes API: `NodeGroup`, `NodeRule` and `NodeOperation`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::future::try_join;
 use futures::{Stream, StreamExt, stream};
 use http::{Method, Request};
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::runtime::watcher;
+use nodeherd_core::input::Definitions;
 use nodeherd_core::model::name::Owner;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use super::{Cluster, Error, LIST_TIMEOUT, REQUEST_TIMEOUT, escaped, optional};
 
 const JSON_PATCH: &str = "application/json-patch+json";
-const KINDS: [&str; 2] = ["NodeGroup", "NodeRule"];
+/// The kinds that have a CRD.
+pub const CUSTOM_KINDS: [&str; 3] = ["NodeGroup", "NodeRule", "NodeOperation"];
 /// The API server ends each watch after so many seconds, so that a dead link is noticed.
 const WATCH_SECONDS: u32 = 60;
 
@@ -73,31 +74,30 @@ impl Cluster {
             .unwrap_or_else(|| self.unreachable(error.to_string()))
     }
 
-    /// The UIDs of the CRDs of groups and of rules. None if either is missing or being deleted.
-    pub async fn custom_definitions(&self) -> Result<Option<[String; 2]>, Error> {
-        let [of_groups, of_rules] = KINDS.map(async |kind| {
+    /// The UIDs of the CRDs. None if any is missing or being deleted.
+    pub async fn custom_definitions(&self) -> Result<Option<Definitions>, Error> {
+        let each = CUSTOM_KINDS.map(async |kind| {
             let path = format!(
                 "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.nodeherd.io",
                 resource(kind).plural
             );
             let found = optional(self.get::<Value>(&path).await)?;
             let live = found.filter(|definition| definition["metadata"]["deletionTimestamp"].is_null());
-            Ok::<_, Error>(
-                live.and_then(|definition| definition["metadata"]["uid"].as_str().map(String::from)),
-            )
+            Ok::<_, Error>(live.and_then(|definition| {
+                definition["metadata"]["uid"].as_str().map(|uid| (kind, uid.to_owned()))
+            }))
         });
-        let (of_groups, of_rules) = try_join(of_groups, of_rules).await?;
-        Ok(of_groups.zip(of_rules).map(Into::into))
+        Ok(futures::future::try_join_all(each).await?.into_iter().collect())
     }
 
-    /// Every group and rule. There are none if the CRDs are not installed.
+    /// Every object. There are none if the CRDs are not installed.
     pub async fn list_custom(&self) -> Result<Vec<Arc<Value>>, Error> {
         let served: Value = self.get("/apis").await?;
         if !served["groups"].as_array().into_iter().flatten().any(|group| group["name"] == "nodeherd.io") {
             return Ok(Vec::new());
         }
         let mut objects = Vec::new();
-        for kind in KINDS {
+        for kind in CUSTOM_KINDS {
             let list = async {
                 self.api(kind).list(&ListParams::default()).await.map_err(|error| self.own_error(&error))
             };
@@ -108,7 +108,7 @@ impl Cluster {
         Ok(objects)
     }
 
-    /// Lists the groups and the rules, and then follows them.
+    /// Lists the objects of each kind, and then follows them.
     pub fn watch_custom(&self) -> impl Stream<Item = Result<CustomEvent, Error>> + Send + Unpin + use<> {
         let of_kind = |kind: &'static str| {
             let cluster = self.clone();
@@ -142,7 +142,7 @@ impl Cluster {
                 });
             events.boxed()
         };
-        stream::select_all(KINDS.map(of_kind))
+        stream::select_all(CUSTOM_KINDS.map(of_kind))
     }
 
     /// Replaces the status of the object with this UID, unless it is gone.

@@ -37,10 +37,14 @@ pub enum Error {
 const EXPIRED: &str = "; the credentials in the kubeconfig are wrong or have expired";
 
 fn rights_needed(verb: &str, resource: &str) -> &'static str {
-    if ["nodegroups", "noderules", "customresourcedefinitions"].iter().any(|ours| resource.starts_with(ours))
+    if ["nodegroups", "noderules", "nodeoperations", "customresourcedefinitions"]
+        .iter()
+        .any(|ours| resource.starts_with(ours))
     {
-        "serve --crds needs list and watch on nodegroups and noderules, patch on their status, and get on their \
+        "serve --crds needs list and watch on nodegroups, noderules and nodeoperations, patch on their status, and get on their \
          CRDs; approve needs list and patch on them"
+    } else if resource == "pods" && matches!(verb, "create" | "delete") {
+        "Operations need create and delete on pods in their namespace, which the chart grants with operations.enabled"
     } else if verb == "delete" || matches!(resource, "secrets" | "pods" | "pods/eviction") {
         "A drain needs list on pods and create on pods/eviction. Groups that make machines also need watch and \
          delete on nodes, and for kubeadm get, create and delete on secrets in kube-system"

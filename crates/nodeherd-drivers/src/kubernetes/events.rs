@@ -12,8 +12,7 @@ impl Cluster {
     /// Writes an Event, which `kubectl describe` shows with its object.
     pub async fn tell(&self, event: &Event) -> Result<(), Error> {
         let now = format!("{:.0}", Timestamp::now());
-        let api_version =
-            if matches!(event.kind, "NodeGroup" | "NodeRule") { "nodeherd.io/v1" } else { "v1" };
+        let api_version = if super::CUSTOM_KINDS.contains(&event.kind) { "nodeherd.io/v1" } else { "v1" };
         let body = json!({
             // An Event about an object that has no namespace must be in `default`.
             "metadata": {"generateName": "nodeherd-", "namespace": "default"},

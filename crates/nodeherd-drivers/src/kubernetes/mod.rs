@@ -14,6 +14,7 @@ pub mod kubeconfig;
 mod lease;
 mod machines;
 mod nodes;
+mod pods;
 mod snapshot;
 mod transport;
 mod watch;
@@ -34,7 +35,7 @@ use self::transport::Transport;
 use crate::root_cause;
 
 pub use self::admission::{Webhook, annotation_policy};
-pub use self::custom::CustomEvent;
+pub use self::custom::{CUSTOM_KINDS, CustomEvent};
 pub use self::error::Error;
 pub use self::lease::StoredLease;
 pub use self::nodes::Listing;
@@ -52,6 +53,11 @@ const BUSY_WAIT: Duration = Duration::from_secs(5);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(45);
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
+
+/// The options that confine a deletion to the object with this UID.
+fn only(uid: &Value) -> Value {
+    serde_json::json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}})
+}
 
 /// Turns a 404 into `None`.
 fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {

@@ -5,8 +5,15 @@ use std::collections::BTreeMap;
 use http::Method;
 use jiff::Timestamp;
 use nodeherd_core::facts::{Edits, Facts};
-use nodeherd_core::model::keys::{CORDONED, Key, OWNED, PAUSED};
-use nodeherd_core::model::node::{Node, NodeLabels, NodeTaint, Patch, Readiness};
+use nodeherd_core::model::disruption::{Disruption, DrainRequest, NodeOptOut};
+use nodeherd_core::model::keys::{
+    CORDONED, DISRUPTION, DRAIN, EXCLUDE_FROM_LOAD_BALANCERS, Key, OPERATIONS, OWNED, PAUSED,
+};
+use nodeherd_core::model::name::Name;
+use nodeherd_core::model::node::{
+    Node, NodeCondition, NodeLabels, NodeTaint, Patch, Readiness, is_healthy_standard_condition,
+};
+use nodeherd_core::model::operation::Run;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -26,9 +33,25 @@ pub struct NodeObject {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     conditions: Vec<Condition>,
+    node_info: NodeInfo,
+    volumes_attached: Vec<AttachedVolume>,
+    volumes_in_use: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "bootID")]
+    boot_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AttachedVolume {
+    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,14 +76,37 @@ struct Metadata {
     next_page: String,
 }
 
-/// nodeherd's own annotations, and the size of the rest.
+/// The annotations that nodeherd reads, and the size of all but its record of keys.
 #[derive(Default, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
 struct Annotations {
     owned: Option<String>,
     is_paused: bool,
     is_cordoned: bool,
+    opt_outs: BTreeMap<NodeOptOut, bool>,
+    disruption: Option<Box<Disruption>>,
+    drain_request: Option<Box<DrainRequest>>,
+    runs: BTreeMap<Name, Run>,
     other_size: usize,
+}
+
+/// An annotation that holds JSON. One that cannot be read counts as missing.
+fn parsed<T: DeserializeOwned>(annotations: &BTreeMap<String, String>, key: &str) -> Option<T> {
+    serde_json::from_str(annotations.get(key)?).ok()
+}
+
+/// The annotations that a drain or an operation writes, each with its text if the Node has it.
+fn drain_annotations(node: &Node) -> Vec<(&'static str, Option<String>)> {
+    let mut all = vec![
+        (CORDONED, node.cordoned.then(|| "true".into())),
+        (DISRUPTION, node.disruption.as_ref().map(|disruption| json!(disruption).to_string())),
+        (DRAIN, node.drain_request.as_ref().map(|request| json!(request).to_string())),
+        (OPERATIONS, (!node.runs.is_empty()).then(|| json!(node.runs).to_string())),
+    ];
+    all.extend(
+        NodeOptOut::ALL.map(|opt_out| (opt_out.key(), node.opt_outs.get(&opt_out).map(ToString::to_string))),
+    );
+    all
 }
 
 impl From<BTreeMap<String, String>> for Annotations {
@@ -69,6 +115,13 @@ impl From<BTreeMap<String, String>> for Annotations {
             owned: all.remove(OWNED),
             is_paused: all.contains_key(PAUSED),
             is_cordoned: all.contains_key(CORDONED),
+            opt_outs: NodeOptOut::ALL
+                .into_iter()
+                .filter_map(|opt_out| Some((opt_out, all.get(opt_out.key())? == "true")))
+                .collect(),
+            disruption: parsed(&all, DISRUPTION),
+            drain_request: parsed(&all, DRAIN),
+            runs: parsed(&all, OPERATIONS).unwrap_or_default(),
             other_size: all.iter().map(|(key, value)| key.len() + value.len()).sum(),
         }
     }
@@ -89,8 +142,16 @@ struct Page<T> {
 
 impl From<NodeObject> for Node {
     fn from(NodeObject { metadata, spec, status }: NodeObject) -> Self {
+        let Status { mut conditions, node_info, volumes_attached, volumes_in_use } = status;
         let ready =
-            status.conditions.into_iter().find(|condition| condition.kind == "Ready").unwrap_or_default();
+            conditions.extract_if(.., |condition| condition.kind == "Ready").next().unwrap_or_default();
+        let mut notable = Vec::new();
+        for Condition { kind, status, last_transition_time } in conditions {
+            if !is_healthy_standard_condition(&kind, &status) {
+                let since = last_transition_time.or(metadata.creation_timestamp).unwrap_or_default();
+                notable.push(NodeCondition { kind, status, since });
+            }
+        }
         Self {
             readiness: match ready.status.as_str() {
                 "True" => Readiness::Ready,
@@ -100,6 +161,17 @@ impl From<NodeObject> for Node {
             readiness_since: ready.last_transition_time.or(metadata.creation_timestamp).unwrap_or_default(),
             unschedulable: spec.unschedulable,
             cordoned: metadata.annotations.is_cordoned,
+            boot_id: node_info.boot_id,
+            conditions: notable,
+            attached_volumes: volumes_attached.len(),
+            detaching_volumes: volumes_attached
+                .iter()
+                .filter(|volume| !volumes_in_use.contains(&volume.name))
+                .count(),
+            opt_outs: metadata.annotations.opt_outs,
+            disruption: metadata.annotations.disruption,
+            drain_request: metadata.annotations.drain_request,
+            runs: metadata.annotations.runs,
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
@@ -168,6 +240,30 @@ impl Cluster {
         }
         if let Some(taints) = &patch.taints {
             body["spec"] = json!({"taints": taints});
+        }
+        let written = self.write::<NodeObject>(Method::PATCH, &path(&node.name), MERGE_PATCH, &body).await;
+        Ok(optional(written)?.map(Node::from))
+    }
+
+    /// Writes the cordon and the other marks of a drain by which `after` differs from `node`. It returns and fails
+    /// as [`Self::patch_node`] does.
+    pub async fn mark_node(&self, node: &Node, after: &Node) -> Result<Option<Node>, Error> {
+        let mut body = json!({"metadata": {"resourceVersion": node.resource_version}});
+        for ((key, old), (_, new)) in drain_annotations(node).into_iter().zip(drain_annotations(after)) {
+            if old != new {
+                body["metadata"]["annotations"][key] = json!(new);
+            }
+        }
+        let [was_excluded, is_excluded] =
+            [node, after].map(|node| node.labels.get(EXCLUDE_FROM_LOAD_BALANCERS));
+        if was_excluded != is_excluded {
+            body["metadata"]["labels"] = json!({EXCLUDE_FROM_LOAD_BALANCERS: is_excluded});
+        }
+        if node.taints != after.taints {
+            body["spec"]["taints"] = json!(after.taints);
+        }
+        if node.unschedulable != after.unschedulable {
+            body["spec"]["unschedulable"] = json!(after.unschedulable.then_some(true));
         }
         let written = self.write::<NodeObject>(Method::PATCH, &path(&node.name), MERGE_PATCH, &body).await;
         Ok(optional(written)?.map(Node::from))

@@ -10,9 +10,9 @@ use crate::manifest::{SCHEMA, resolved};
 /// The fields that only an admin sets. The API server takes them, so that nodeherd can say why it does not.
 const REFUSED: [&str; 2] = ["bootstrap", "driver"];
 
-/// Those of `NodeGroup` and `NodeRule`.
-pub fn definitions() -> [Value; 2] {
-    ["NodeGroup", "NodeRule"].map(definition)
+/// Those of `NodeGroup`, `NodeRule` and `NodeOperation`.
+pub fn definitions() -> [Value; 3] {
+    ["NodeGroup", "NodeRule", "NodeOperation"].map(definition)
 }
 
 fn definition(kind: &str) -> Value {
@@ -28,7 +28,7 @@ fn definition(kind: &str) -> Value {
     let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let columns = [
         column("Nodes", "integer", ".status.nodes"),
-        column("In-Step", "integer", ".status.inStep"),
+        column(if kind == "NodeOperation" { "Done" } else { "In-Step" }, "integer", ".status.inStep"),
         column("State", "string", ".status.state"),
         column("Age", "date", ".metadata.creationTimestamp"),
         json!({"name": "Message", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].message"#, "priority": 1}),
@@ -144,7 +144,7 @@ fn status() -> Value {
             "cluster": field("string", "What the server calls this cluster."),
             "state": field("string", "Ready, Reconciling, Paused, Held or Stalled."),
             "nodes": field("integer", "How many Nodes it has."),
-            "inStep": field("integer", "How many of those carry the spec that is in force."),
+            "inStep": field("integer", "How many of those carry the spec that is in force, or have finished the operation."),
             "conditions": {
                 "type": "array",
                 "description": "Ready is True only once the Nodes carry this generation.",

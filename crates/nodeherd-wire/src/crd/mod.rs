@@ -1,4 +1,4 @@
-//! `NodeGroup` and `NodeRule` as objects in the Kubernetes API.
+//! `NodeGroup`, `NodeRule` and `NodeOperation` as objects in the Kubernetes API.
 
 mod definition;
 mod review;
@@ -26,6 +26,7 @@ pub fn owner_of(object: &Value) -> Option<Owner> {
     match object["kind"].as_str()? {
         "NodeGroup" => Some(Owner::Group(name)),
         "NodeRule" => Some(Owner::Rule(name)),
+        "NodeOperation" => Some(Owner::Operation(name)),
         _ => None,
     }
 }
@@ -56,6 +57,9 @@ pub fn stored_spec(state: &ClusterState, owner: &Owner) -> Option<Value> {
             file::encode::group(None, name, group.in_force().filter(is_plain)?)
         }
         Owner::Rule(name) => file::encode::rule(&state.cluster.name, name, &state.rules.get(name)?.spec),
+        Owner::Operation(name) => {
+            file::encode::operation(&state.cluster.name, name, &state.cluster.operations.get(name)?.spec)
+        }
     };
     Some(object["spec"].take())
 }
@@ -96,6 +100,7 @@ fn read_spec(owner: &Owner, spec: &Value) -> CustomResource {
         (Some(Object::Member(cluster, declared)), _) => (cluster, declared),
         (_, Owner::Group(name)) => (None, Declared::Group(name.clone(), Box::new(blank_spec(name)))),
         (_, Owner::Rule(name)) => (None, Declared::Rule(name.clone(), RuleSpec::default())),
+        (_, Owner::Operation(name)) => (None, Declared::Operation(name.clone(), Box::default())),
     };
     if let (Declared::Group(_, spec), true) = (&mut declared, is_existing) {
         spec.driver = Some(Driver::Existing);

@@ -1,4 +1,4 @@
-//! Kubernetes's `AdmissionReview`, for a change to a `NodeGroup` or `NodeRule`.
+//! Kubernetes's `AdmissionReview`, for a change to one of nodeherd's objects.
 
 use nodeherd_core::model::hold::APPROVE;
 use nodeherd_core::model::text::{count, some_of};

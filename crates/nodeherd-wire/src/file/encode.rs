@@ -6,6 +6,7 @@
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::model::cluster::Cluster;
 use nodeherd_core::model::name::Name;
+use nodeherd_core::model::operation::OperationSpec;
 use nodeherd_core::model::selector::Selector;
 use nodeherd_core::model::spec::{GroupSpec, RuleSpec, blank_spec};
 use serde::ser::SerializeMap;
@@ -13,7 +14,8 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::manifest::{
-    API_VERSION, ClusterSpec, Mirror, NodeGroupSpec, NodeRuleSpec, SCHEMA, without_defaults,
+    API_VERSION, ClusterSpec, Mirror, NodeGroupSpec, NodeOperationSpec, NodeRuleSpec, SCHEMA,
+    without_defaults,
 };
 
 /// The fields that say what an object is about, which a reader looks for first.
@@ -76,6 +78,13 @@ pub fn rule(cluster: &Name, name: &Name, spec: &RuleSpec) -> Value {
     let mut written = NodeRuleSpec::from_stored(spec);
     written.cluster = Some(Mirror::from_stored(cluster));
     object("NodeRule", name.as_str(), &written)
+}
+
+/// A `NodeOperation`.
+pub fn operation(cluster: &Name, name: &Name, spec: &OperationSpec) -> Value {
+    let mut written = NodeOperationSpec::from_stored(spec);
+    written.cluster = Some(Mirror::from_stored(cluster));
+    object("NodeOperation", name.as_str(), &written)
 }
 
 /// Each `HostGroup` and `Project`, but for default ones that are as a new store has them.

@@ -1,4 +1,4 @@
-//! Files of objects: `Cluster`, `NodeGroup`, `NodeRule`, `HostGroup` and `Project`, in YAML or JSON.
+//! Files of objects: `Cluster`, `NodeGroup`, `NodeRule`, `NodeOperation`, `HostGroup` and `Project`, in YAML or JSON.
 
 pub(crate) mod approvals;
 pub mod encode;

@@ -3,7 +3,7 @@
 use heck::ToLowerCamelCase;
 use nodeherd_core::hosts::{FleetObject, check_name};
 use nodeherd_core::input::Credential;
-use nodeherd_core::model::name::{Name, Owner};
+use nodeherd_core::model::name::Name;
 use nodeherd_core::model::problem::{Kind, Problem};
 use nodeherd_core::model::spec::{ClusterSpec, Declared, blank_spec};
 use nodeherd_core::model::text::{closest, quoted};
@@ -11,8 +11,8 @@ use nodeherd_core::validate;
 
 use crate::decode::{self, Dialect, Fields, Place, Report};
 use crate::manifest::{
-    self, API_VERSION, HostGroupSpec, IGNORED_METADATA, KINDS, Mirror, NodeGroupSpec, NodeRuleSpec,
-    ProjectSpec,
+    self, API_VERSION, HostGroupSpec, IGNORED_METADATA, KINDS, Mirror, NodeGroupSpec, NodeOperationSpec,
+    NodeRuleSpec, ProjectSpec,
 };
 use crate::tree::{Shape, Tree};
 
@@ -39,7 +39,7 @@ pub struct ClusterObject {
 pub enum Object {
     /// A cluster.
     Cluster(ClusterObject),
-    /// A group or rule, and the cluster that it names.
+    /// A group, rule or operation, and the cluster that it names.
     Member(Option<Name>, Declared),
     /// A host group or project.
     Fleet(FleetObject),
@@ -110,6 +110,11 @@ fn envelope(root: &Place<'_>, report: &Report) -> Option<Object> {
             let mut rule: NodeRuleSpec = manifest::read(&mut spec, &[])?;
             Some(Object::Member(rule.cluster.take().into_stored(), Declared::Rule(name?, rule.into_stored())))
         }
+        "NodeOperation" => {
+            let mut operation: NodeOperationSpec = manifest::read(&mut spec, &[])?;
+            let cluster = operation.cluster.take().into_stored();
+            Some(Object::Member(cluster, Declared::Operation(name?, Box::new(operation.into_stored()))))
+        }
         kind @ ("HostGroup" | "Project") => fleet(&mut spec, kind, name, root),
         other => {
             let remedy = closest(other, KINDS)
@@ -171,11 +176,11 @@ pub fn in_file_words(object: &Tree, problem: &Problem) -> (usize, String) {
             *field = field.to_lower_camel_case();
         }
     }
-    let subject = match &problem.owner {
-        Some(Owner::Group(name)) => format!("NodeGroup {name}: "),
-        Some(Owner::Rule(name)) => format!("NodeRule {name}: "),
-        None => String::new(),
-    };
+    let subject = problem
+        .owner
+        .as_ref()
+        .map(|owner| format!("{} {}: ", owner.object_kind(), owner.name()))
+        .unwrap_or_default();
     let shown = path.iter().take(2).map(|part| part.escape_debug().to_string()).collect::<Vec<_>>().join(".");
     let field = if shown.is_empty() { shown } else { format!("{shown}: ") };
     (object.line_of(&path), format!("{subject}{field}{}", decode::camel_case_fields(&problem.message)))

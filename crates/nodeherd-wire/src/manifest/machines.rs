@@ -2,15 +2,17 @@
 
 use nodeherd_core::input::{Credential, CredentialSource};
 use nodeherd_core::model::cluster::Secret;
-use nodeherd_core::model::machine_spec;
 use nodeherd_core::model::problem::Kind;
+use nodeherd_core::model::{machine_spec, window};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::collections::List;
 use super::labels::KubeletArgs;
 use super::mirror::{Mirror, mirror, mirror_variants};
 use super::text::{
-    Amount, Duration, FilePath, JoinToken, MetadataKey, MetadataValue, PositiveDuration, ServerUrl, UserData,
+    Amount, ConditionStatus, Day, Duration, FilePath, JoinToken, MetadataKey, MetadataValue,
+    PositiveDuration, ServerUrl, ShortText, TimeOfDay, TimeZone, UserData,
 };
 use crate::decode::Place;
 
@@ -126,22 +128,49 @@ pub(super) struct Rollout {
     strategy: Strategy,
     /// How many machines there may be beyond the size.
     max_surge: Amount,
-    /// How far the Nodes that take pods may fall below the size. It is also how many Nodes are drained at a
-    /// time for a NoExecute taint.
+    /// The group's one budget: how far the Nodes in service may fall below its size, for whatever reason. With no
+    /// surge to make room, 0 counts as 1.
     max_unavailable: Amount,
     /// How long a drain may take.
     drain_timeout: Duration,
-    /// Whether to go on after a drain has timed out: a machine is deleted with its pods, and a Node is tainted.
+    /// Whether to go on after a drain has timed out: a machine is deleted with its pods, a Node is tainted, and an
+    /// operation runs.
     force_drain: bool,
     /// How many Nodes are changed in place at a time. With none, all are.
     batch: Option<Amount>,
     /// The pause between two batches.
     interval: Option<Duration>,
+    /// When a Node may start to be taken out. With none, at any time. Healing and `node drain` do not wait for one.
+    windows: List<Window>,
+    /// The age at which a machine is replaced: 1h or more.
+    max_age: Option<Duration>,
 }
+
+/// A maintenance window. A Node that has started in it is finished after it.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename = "window", rename_all = "camelCase", deny_unknown_fields)]
+struct Window {
+    /// The days on which it opens. With none, it opens every day.
+    #[serde(default)]
+    days: List<Day, 7>,
+    /// When it opens, such as "22:00".
+    start: TimeOfDay,
+    /// How long it stays open, up to 168h.
+    duration: PositiveDuration,
+    /// The zone of days and start.
+    #[serde(default = "utc")]
+    time_zone: TimeZone,
+}
+
+fn utc() -> TimeZone {
+    TimeZone(window::Zone::default())
+}
+
+mirror!(Window => window::Window, both: [days, start, duration, time_zone]);
 
 mirror!(
     default Rollout => machine_spec::Rollout,
-    both: [strategy, max_surge, max_unavailable, drain_timeout, force_drain, batch, interval],
+    both: [strategy, max_surge, max_unavailable, drain_timeout, force_drain, batch, interval, windows, max_age],
 );
 
 #[derive(Deserialize, Serialize, JsonSchema)]
@@ -164,6 +193,24 @@ pub(super) struct Healing {
     unready_timeout: PositiveDuration,
     /// The first pause after a machine that did not come up.
     backoff: PositiveDuration,
+    /// The conditions of a Node for which its machine is replaced, although it may be Ready.
+    conditions: List<UnhealthyCondition>,
 }
 
-mirror!(default Healing => machine_spec::Healing, both: [join_timeout, unready_timeout, backoff]);
+/// A condition of a Node, such as node-problem-detector reports.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename = "unhealthyCondition", deny_unknown_fields)]
+struct UnhealthyCondition {
+    /// Such as KernelDeadlock.
+    #[serde(rename = "type")]
+    kind: ShortText,
+    /// The status that is unhealthy.
+    status: ConditionStatus,
+    /// How long that has to last.
+    #[serde(rename = "for")]
+    timeout: PositiveDuration,
+}
+
+mirror!(UnhealthyCondition => machine_spec::UnhealthyCondition, both: [kind, status, timeout]);
+
+mirror!(default Healing => machine_spec::Healing, both: [join_timeout, unready_timeout, backoff, conditions]);

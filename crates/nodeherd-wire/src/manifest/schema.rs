@@ -9,6 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Map, Value, json};
 
+use super::NodeOperationSpec;
 use super::cluster::ClusterSpec;
 use super::hosts::{HostGroupSpec, ProjectSpec};
 use super::node_group::NodeGroupSpec;
@@ -18,7 +19,7 @@ use super::text::ShortText;
 /// The `apiVersion` of every object.
 pub const API_VERSION: &str = "nodeherd.io/v1";
 /// The `kind` of each object.
-pub const KINDS: [&str; 5] = ["Cluster", "NodeGroup", "NodeRule", "HostGroup", "Project"];
+pub const KINDS: [&str; 6] = ["Cluster", "NodeGroup", "NodeRule", "NodeOperation", "HostGroup", "Project"];
 /// What kustomize or an API server adds to `metadata`. It is read and ignored.
 pub(crate) const IGNORED_METADATA: [&str; 12] = [
     "labels",
@@ -58,6 +59,7 @@ fn definitions() -> Map<String, Value> {
     generator.subschema_for::<ClusterSpec>();
     generator.subschema_for::<NodeGroupSpec>();
     generator.subschema_for::<NodeRuleSpec>();
+    generator.subschema_for::<NodeOperationSpec>();
     generator.subschema_for::<HostGroupSpec>();
     generator.subschema_for::<ProjectSpec>();
     let name = generator.subschema_for::<ShortText>();

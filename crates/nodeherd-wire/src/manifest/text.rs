@@ -10,6 +10,7 @@ use nodeherd_core::model::cluster::Secret;
 use nodeherd_core::model::name::{Name, NodePattern};
 use nodeherd_core::model::text::Invalid;
 use nodeherd_core::model::timeout::Timeout;
+use nodeherd_core::model::window;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserializer, Unexpected, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -235,6 +236,29 @@ scalar!(
 scalar!(
     MetadataValue(String),
     |text| expect(text, text.len() <= 4096 && !text.contains('\0'), "at most 4096 bytes, with no NUL"),
+    {"type": ANY_SCALAR}
+);
+
+scalar!(Day(window::Day), parse, {"type": "string", "examples": ["Mon", "Sat"]});
+scalar!(TimeOfDay(window::TimeOfDay), parse, {"type": "string", "pattern": "^[0-9]{1,2}:[0-9]{2}$"});
+scalar!(TimeZone(window::Zone), parse, {"type": "string", "examples": ["UTC", "Europe/Berlin"]});
+scalar!(
+    ConditionStatus(String) or_number "True, False or Unknown",
+    |text| {
+        let known = ["True", "False", "Unknown"].into_iter().find(|status| status.eq_ignore_ascii_case(text));
+        known.map(Into::into).ok_or_else(|| Wrong::Expected("True, False or Unknown".into()))
+    },
+    {"type": ["string", "boolean"], "examples": ["True", "False", "Unknown"]}
+);
+scalar!(
+    Image(String),
+    |text| expect(text, (1..=512).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic()), "an image such as example.com/tools:1"),
+    {"type": "string", "minLength": 1, "maxLength": 512}
+);
+scalar!(
+    /// One word of a command, which may be a whole script.
+    Argument(String),
+    |text| expect(text, text.len() <= 16 << 10 && !text.contains('\0'), "at most 16 KiB, with no NUL"),
     {"type": ANY_SCALAR}
 );
 

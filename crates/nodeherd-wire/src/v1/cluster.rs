@@ -11,6 +11,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::common::time;
+use super::drain::{DrainBody, WaitBody};
 use super::status::magnum_status;
 use super::{HeldBody, Link, PoolBody, Strings};
 use crate::decode::{Place, Report};
@@ -218,6 +219,15 @@ pub struct Progress {
     /// How many of those wait for their batch, or for their turn to be drained.
     #[serde(default)]
     pub queued: usize,
+    /// How many of the queued ones wait for a maintenance window.
+    #[serde(default)]
+    pub scheduled: usize,
+    /// Some of the Nodes that are out of service or blocked on their way there, for whatever reason.
+    #[serde(default)]
+    pub drains: std::collections::BTreeMap<String, DrainBody>,
+    /// The groups whose Nodes wait for a window or for the budget.
+    #[serde(default)]
+    pub waits: std::collections::BTreeMap<String, WaitBody>,
     /// Some of the Nodes that are being drained for a NoExecute taint, with what each waits for.
     #[serde(default)]
     pub draining: Strings,
@@ -276,10 +286,12 @@ impl From<&ClusterState> for Progress {
             queued: all.queued,
             jammed: status.is_blocked(None),
             paused_groups: state.cluster.paused.iter().filter(has_more).map(ToString::to_string).collect(),
-            draining: status.drains.iter().map(|(node, drain)| (node.clone(), drain.text.clone())).collect(),
+            scheduled: all.scheduled,
+            drains: status.drains.iter().map(|(node, drain)| (node.clone(), drain.into())).collect(),
+            waits: status.waits.iter().map(|(group, waiting)| (group.to_string(), waiting.into())).collect(),
+            draining: status.taint_drains().map(|(node, drain)| (node.clone(), drain.text.clone())).collect(),
             blocked: status
-                .drains
-                .iter()
+                .taint_drains()
                 .filter(|(_, drain)| drain.is_blocked)
                 .map(|(node, _)| node.clone())
                 .collect(),

@@ -100,7 +100,7 @@ impl ExplanationBody {
         let (machine, metadata) = machine.unzip();
         let listed = node.iter().map(|(node, explanation)| {
             NodeBody::new(node, &explanation.plan, status.failure(&node.name))
-                .draining(status.drain_message(&node.name))
+                .draining(status.drains.get(&node.name))
         });
         let mut body = Self {
             node: NodeList::new(listed, machine.into_iter().collect()).nodes.pop().unwrap_or_default(),

@@ -37,7 +37,7 @@ impl Default for Export {
 }
 
 impl Export {
-    /// Adds a cluster with its declared groups and its rules. A tenant gets only the last two.
+    /// Adds a cluster with its declared groups, rules and operations. A tenant gets only the groups and rules.
     pub fn add_cluster(&mut self, state: &ClusterState, caller: &Caller) {
         let cluster = &state.cluster.name;
         if caller.grant.project.is_none() {
@@ -61,6 +61,9 @@ impl Export {
             }
         }
         self.items.extend(state.rules.values().map(|rule| encode::rule(cluster, &rule.name, &rule.spec)));
+        let operations = state.cluster.operations.values().filter(|_| caller.grant.project.is_none());
+        self.items
+            .extend(operations.map(|operation| encode::operation(cluster, &operation.name, &operation.spec)));
     }
 
     /// User data may hold secrets, and an object without it would replace every machine.

@@ -1,8 +1,9 @@
 //! What is declared about machines, and how they stand.
 
 use nodeherd_core::machine::Forecast;
-use nodeherd_core::model::machine_spec::{Bootstrap, Healing, MachineLabel, Rollout};
+use nodeherd_core::model::machine_spec::{Bootstrap, Healing, MachineLabel, Rollout, UnhealthyCondition};
 use nodeherd_core::model::status::PoolStatus;
+use nodeherd_core::model::window::Window;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
@@ -51,6 +52,37 @@ pub struct RolloutBody {
     pub batch: Option<String>,
     /// The pause between two batches.
     pub interval: Option<String>,
+    /// When a Node may start to be taken out. With none, at any time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<WindowBody>,
+    /// The age at which a machine is replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<String>,
+}
+
+/// A maintenance window.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct WindowBody {
+    /// The days on which it opens, such as `Sat`. With none, it opens every day.
+    #[serde(default)]
+    pub days: Vec<String>,
+    /// When it opens, such as `22:00`.
+    pub start: String,
+    /// How long it stays open.
+    pub duration: String,
+    /// Such as `Europe/Berlin`. The default is UTC.
+    pub time_zone: Option<String>,
+}
+
+impl From<&Window> for WindowBody {
+    fn from(window: &Window) -> Self {
+        Self {
+            days: window.days.iter().map(ToString::to_string).collect(),
+            start: window.start.to_string(),
+            duration: window.duration.to_string(),
+            time_zone: Some(window.time_zone.to_string()),
+        }
+    }
 }
 
 impl From<&Rollout> for RolloutBody {
@@ -63,6 +95,8 @@ impl From<&Rollout> for RolloutBody {
             force_drain: Some(rollout.force_drain),
             batch: rollout.batch.map(|batch| batch.to_string()),
             interval: rollout.interval.map(|interval| interval.to_string()),
+            windows: rollout.windows.iter().map(Into::into).collect(),
+            max_age: rollout.max_age.map(|age| age.to_string()),
         }
     }
 }
@@ -76,6 +110,22 @@ pub struct HealingBody {
     pub unready_timeout: Option<String>,
     /// The first pause after a machine that did not come up.
     pub backoff: Option<String>,
+    /// The conditions of a Node for which its machine is replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<UnhealthyConditionBody>,
+}
+
+/// A condition of a Node that calls for a new machine.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UnhealthyConditionBody {
+    /// Such as `KernelDeadlock`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// How long that has to last.
+    #[serde(rename = "for")]
+    pub timeout: String,
 }
 
 impl From<&Healing> for HealingBody {
@@ -83,7 +133,17 @@ impl From<&Healing> for HealingBody {
         let [join_timeout, unready_timeout, backoff] =
             [healing.join_timeout, healing.unready_timeout, healing.backoff]
                 .map(|wait| Some(wait.to_string()));
-        Self { join_timeout, unready_timeout, backoff }
+        let condition = |UnhealthyCondition { kind, status, timeout }| UnhealthyConditionBody {
+            kind,
+            status,
+            timeout: timeout.to_string(),
+        };
+        Self {
+            join_timeout,
+            unready_timeout,
+            backoff,
+            conditions: healing.conditions.iter().cloned().map(condition).collect(),
+        }
     }
 }
 
@@ -147,21 +207,68 @@ pub struct PoolBody {
     pub stuck: Option<String>,
     /// Whether a machine is being made or deleted just now.
     pub working: bool,
+    /// Set while all that is pending waits for a maintenance window: when that opens.
+    #[serde(default)]
+    pub next_window: Option<String>,
 }
 
 impl From<&PoolBody> for PoolStatus {
     fn from(pool: &PoolBody) -> Self {
-        let PoolBody { size, machines, ready, outdated, pending, activity, fault, stuck, working } =
-            pool.clone();
-        Self { size, machines, ready, outdated, pending, activity, fault, stuck, is_working: working }
+        let PoolBody {
+            size,
+            machines,
+            ready,
+            outdated,
+            pending,
+            activity,
+            fault,
+            stuck,
+            working,
+            next_window,
+        } = pool.clone();
+        let next_window = next_window.and_then(|time| time.parse().ok());
+        Self {
+            size,
+            machines,
+            ready,
+            outdated,
+            pending,
+            activity,
+            fault,
+            stuck,
+            is_working: working,
+            next_window,
+        }
     }
 }
 
 impl From<&PoolStatus> for PoolBody {
     fn from(pool: &PoolStatus) -> Self {
-        let PoolStatus { size, machines, ready, outdated, pending, activity, fault, stuck, is_working } =
-            pool.clone();
-        Self { size, machines, ready, outdated, pending, activity, fault, stuck, working: is_working }
+        let PoolStatus {
+            size,
+            machines,
+            ready,
+            outdated,
+            pending,
+            activity,
+            fault,
+            stuck,
+            is_working,
+            next_window,
+        } = pool.clone();
+        let next_window = next_window.map(|time| format!("{time:.0}"));
+        Self {
+            size,
+            machines,
+            ready,
+            outdated,
+            pending,
+            activity,
+            fault,
+            stuck,
+            working: is_working,
+            next_window,
+        }
     }
 }
 

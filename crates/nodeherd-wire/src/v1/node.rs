@@ -1,7 +1,7 @@
 //! Nodes, as nodeherd sees them.
 
 use nodeherd_core::machine::MachineReport;
-use nodeherd_core::model::keys::Key;
+use nodeherd_core::model::disruption::DrainStatus;
 use nodeherd_core::model::node::Node;
 use nodeherd_core::plan::{Change, NodePlan};
 use nodeherd_core::status::NodeStatus;
@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::Strings;
 use super::common::texts;
+use super::drain::DrainBody;
 use super::words::{MachinePhase, NodeState};
 
 /// A Node.
@@ -39,6 +40,9 @@ pub struct NodeBody {
     pub revision: Option<String>,
     /// Its machine's phase.
     pub phase: Option<MachinePhase>,
+    /// Set while it is out of service, or blocked on its way there.
+    #[serde(default)]
+    pub drain: Option<DrainBody>,
 }
 
 impl NodeBody {
@@ -46,9 +50,8 @@ impl NodeBody {
     pub fn new(node: &Node, plan: &NodePlan, failure: Option<&str>) -> Self {
         let state = NodeState::from(&NodeStatus::of(plan).unless_failed(failure).sync_state);
         let failure = failure.filter(|_| plan.patch.is_some()).map(String::from);
-        let is_queued = state == NodeState::Pending
-            && plan.changes.iter().any(Change::evicts)
-            && node.value(&Key::draining()).is_none();
+        let is_queued =
+            state == NodeState::Pending && plan.changes.iter().any(Change::evicts) && !node.is_out();
         let queued = is_queued.then(|| {
             "a NoExecute taint is due; if pods are in the way, it waits its turn to be drained".into()
         });
@@ -65,12 +68,12 @@ impl NodeBody {
         }
     }
 
-    /// Adds what its drain waits for, if it has one.
+    /// Adds how its drain stands, if it has one.
     #[must_use]
-    pub fn draining(mut self, drain_message: Option<&str>) -> Self {
-        let drain_message = drain_message.filter(|_| self.state == NodeState::Pending);
-        self.notes.extend(drain_message.map(|drain_message| format!("draining: {drain_message}")));
-        self
+    pub fn draining(mut self, drain: Option<&DrainStatus>) -> Self {
+        let is_news = |drain: &&DrainStatus| !self.notes.contains(&drain.text);
+        self.notes.extend(drain.filter(is_news).map(DrainStatus::summary));
+        Self { drain: drain.map(Into::into), ..self }
     }
 }
 

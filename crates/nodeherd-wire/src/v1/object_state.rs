@@ -15,7 +15,7 @@ pub enum ObjectState {
     /// It is on its way.
     #[default]
     Reconciling,
-    /// What is left waits for a pause to end.
+    /// What is left waits for a pause to end, for a window, or for a retry after it was cancelled.
     Paused,
     /// It waits for an approval.
     Held,
@@ -27,7 +27,11 @@ impl From<Reason> for ObjectState {
     fn from(reason: Reason) -> Self {
         match reason.phase() {
             Phase::Ready => Self::Ready,
-            Phase::Reconciling if reason == Reason::Paused => Self::Paused,
+            Phase::Reconciling
+                if matches!(reason, Reason::Paused | Reason::Cancelled | Reason::WaitingForWindow) =>
+            {
+                Self::Paused
+            }
             Phase::Reconciling => Self::Reconciling,
             Phase::Stalled if reason == Reason::Held => Self::Held,
             Phase::Stalled => Self::Stalled,

@@ -88,7 +88,7 @@ pub struct ClusterPlan {
     /// The Nodes that are out of step and are not written to, since they are paused or at fault.
     #[serde(default)]
     pub nodes_stuck: Vec<String>,
-    /// Its groups, then its rules.
+    /// Its groups, then its rules, then its operations.
     pub sources: Vec<SourcePlan>,
     /// What there is to know about Nodes.
     pub notes: Vec<PlanNote>,
@@ -104,6 +104,15 @@ pub struct ClusterPlan {
     /// How the request's groups and rules stand as objects in the cluster's API. Null unless it was compared with those.
     #[serde(default)]
     pub objects: Option<Vec<ObjectPlan>>,
+}
+
+impl ClusterPlan {
+    /// The operations that the request names, and that have yet to finish on some Nodes.
+    pub fn pending_operations(&self) -> impl Iterator<Item = &SourcePlan> {
+        self.sources
+            .iter()
+            .filter(|source| source.kind == SourceKind::Operation && source.named && !source.nodes.is_empty())
+    }
 }
 
 /// A group or rule of a request, as an object in the cluster's API.
@@ -131,7 +140,7 @@ impl ObjectPlan {
 /// The plan for one group or rule.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SourcePlan {
-    /// Whether it is a group or a rule.
+    /// Whether it is a group, a rule or an operation.
     pub kind: SourceKind,
     /// Its name.
     pub name: String,
@@ -143,7 +152,7 @@ pub struct SourcePlan {
     /// Whether Nodes carry it already. It is then not new to the cluster, even if it is to this store.
     #[serde(default)]
     pub on_nodes: bool,
-    /// Its members.
+    /// Its members. For an operation, the Nodes on which it has yet to finish.
     pub nodes: Vec<String>,
     /// Members that come from another group, by that group.
     pub arriving: std::collections::BTreeMap<String, Vec<String>>,

@@ -4,13 +4,12 @@
 
 use std::fmt;
 
-use nodeherd_core::model::hold;
 use nodeherd_core::model::keys::Key;
 use nodeherd_core::model::name::Owner;
-use nodeherd_core::plan::explain;
-use nodeherd_core::status::Reason;
-use nodeherd_core::status::SyncState;
-use nodeherd_core::{edit, impact, machine, plan};
+use nodeherd_core::model::{disruption, hold, operation};
+use nodeherd_core::plan::{self, explain};
+use nodeherd_core::status::{Reason, SyncState};
+use nodeherd_core::{edit, impact, machine};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -45,12 +44,14 @@ words! {
         None,
     }
 
-    /// What declares labels and taints.
+    /// What Nodes are written for.
     enum SourceKind {
         /// A node group.
         Group,
         /// A node rule.
         Rule,
+        /// A node operation.
+        Operation,
     }
 
     /// What a key is.
@@ -157,8 +158,86 @@ words! {
         Overwrite,
         /// It takes Nodes from a group that it does not edit.
         Move,
+        /// It runs commands as root on Nodes, or stops one that is running.
+        Run,
         /// What it does to pods cannot be told.
         Unknown,
+    }
+
+    /// Why a Node is taken out of service.
+    enum DrainReason {
+        /// Someone has run `node drain`.
+        Manual,
+        /// Its machine is deleted.
+        Removal,
+        /// An operation runs on it.
+        Operation,
+        /// It is to get a NoExecute taint.
+        Taint,
+    }
+
+    /// How far a Node is on its way out and back.
+    enum DrainPhase {
+        /// It is still in service.
+        Waiting,
+        /// It is cordoned, and its pods or volumes have yet to go.
+        Evicting,
+        /// They have gone.
+        Drained,
+        /// A step of an operation runs on it.
+        Acting,
+        /// It is being put back.
+        Ending,
+    }
+
+    /// What the Nodes of a group wait for.
+    enum WaitCause {
+        /// Its next window.
+        Window,
+        /// Nodes that nodeherd is working on.
+        Budget,
+        /// Nodes that are out, and that nothing is bringing back.
+        Outage,
+    }
+
+    /// How an operation stands.
+    enum OperationState {
+        /// Its Nodes have not been seen since it last changed.
+        Unknown,
+        /// A change to it waits for an approval, or is invalid.
+        Held,
+        /// No server allows operations.
+        Off,
+        /// It has yet to finish on some Nodes.
+        Running,
+        /// All that is left waits for a window.
+        Scheduled,
+        /// A step has failed.
+        Failed,
+        /// Someone has called it off.
+        Cancelled,
+        /// It has finished on every Node.
+        Done,
+    }
+
+    /// Where a Node is in an operation.
+    enum OperationStep {
+        /// It waits for its check or its turn.
+        Waiting,
+        /// Its check.
+        Check,
+        /// Its drain.
+        Drain,
+        /// The command `run`.
+        Run,
+        /// Its reboot.
+        Reboot,
+        /// The command `verify`.
+        Verify,
+        /// Every step has passed.
+        Done,
+        /// Its check has said that it needs none.
+        Skipped,
     }
 
     /// Why a change in a server's files is not in force.
@@ -189,6 +268,8 @@ Dropped,
         Failed,
         /// A pause keeps Nodes out of step.
         Paused,
+        /// A change waits for a maintenance window.
+        Scheduled,
         /// A change is still on its way.
         InProgress,
     }
@@ -282,6 +363,7 @@ impl From<&Owner> for SourceKind {
         match owner {
             Owner::Group(_) => Self::Group,
             Owner::Rule(_) => Self::Rule,
+            Owner::Operation(_) => Self::Operation,
         }
     }
 }
@@ -368,6 +450,7 @@ impl From<hold::HazardKind> for HazardKind {
             hold::HazardKind::Delete => Self::Delete,
             hold::HazardKind::Replace => Self::Replace,
             hold::HazardKind::Rename => Self::Rename,
+            hold::HazardKind::Run => Self::Run,
             hold::HazardKind::Unknown => Self::Unknown,
         }
     }
@@ -378,12 +461,19 @@ impl From<Reason> for AttentionReason {
         match reason {
             Reason::Held => Self::Held,
             Reason::ClusterUnreachable => Self::Unreachable,
-            Reason::InvalidSpec | Reason::MachinesStuck | Reason::NodesFailed => Self::Failed,
-            Reason::Paused => Self::Paused,
+            Reason::InvalidSpec
+            | Reason::MachinesStuck
+            | Reason::NodesFailed
+            | Reason::OperationFailed
+            | Reason::OperationsOff
+            | Reason::DrainBlocked => Self::Failed,
+            Reason::Paused | Reason::Cancelled => Self::Paused,
+            Reason::WaitingForWindow => Self::Scheduled,
             Reason::Converged
             | Reason::NotObserved
             | Reason::NodesPending
             | Reason::MachinesPending
+            | Reason::OperationPending
             | Reason::Deleting => Self::InProgress,
         }
     }
@@ -425,6 +515,46 @@ impl From<explain::KeyState> for KeyState {
             explain::KeyState::Orphaned => Self::Orphaned,
             explain::KeyState::Mark => Self::Mark,
             explain::KeyState::Foreign => Self::NotOurs,
+        }
+    }
+}
+
+impl From<disruption::DisruptionReason> for DrainReason {
+    fn from(reason: disruption::DisruptionReason) -> Self {
+        use disruption::DisruptionReason as Core;
+        match reason {
+            Core::Manual => Self::Manual,
+            Core::Healing | Core::Delete | Core::Replace | Core::Expiry | Core::Drift | Core::ScaleDown => {
+                Self::Removal
+            }
+            Core::Operation => Self::Operation,
+            Core::Taint => Self::Taint,
+        }
+    }
+}
+
+impl From<disruption::DrainPhase> for DrainPhase {
+    fn from(phase: disruption::DrainPhase) -> Self {
+        match phase {
+            disruption::DrainPhase::Waiting(_) => Self::Waiting,
+            disruption::DrainPhase::Evicting => Self::Evicting,
+            disruption::DrainPhase::Drained => Self::Drained,
+            disruption::DrainPhase::Acting => Self::Acting,
+            disruption::DrainPhase::Ending => Self::Ending,
+        }
+    }
+}
+
+impl From<operation::Step> for OperationStep {
+    fn from(step: operation::Step) -> Self {
+        match step {
+            operation::Step::Check => Self::Check,
+            operation::Step::Drain => Self::Drain,
+            operation::Step::Run => Self::Run,
+            operation::Step::Reboot => Self::Reboot,
+            operation::Step::Verify => Self::Verify,
+            operation::Step::Done => Self::Done,
+            operation::Step::Skipped => Self::Skipped,
         }
     }
 }

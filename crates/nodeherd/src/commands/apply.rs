@@ -8,7 +8,9 @@ use clap::Args;
 use futures::future::join_all;
 use http::{Method, StatusCode};
 use indicatif::MultiProgress;
-use nodeherd_wire::v1::{ApplyRequest, ClusterPlan, MachineAction, ObjectAction, Plan, Severity};
+use nodeherd_wire::v1::{
+    ApplyRequest, ClusterPlan, MachineAction, ObjectAction, Plan, Severity, SourceKind, SourcePlan,
+};
 
 use super::with_client;
 use crate::client::{Call, Client, Refusal};
@@ -19,7 +21,7 @@ use crate::manifests::{Manifests, Scope};
 use crate::options::Options;
 use crate::output::{self, Format};
 use crate::plan_output::show;
-use crate::plan_text;
+use crate::{plan_text, waiting};
 
 const CHANGES_PENDING: u8 = 3;
 /// How often an apply plans, where the cluster keeps changing under it.
@@ -129,6 +131,7 @@ impl PlanArgs {
         let is_pending = plan.clusters.iter().any(|cluster| {
             !cluster.nodes_to_write.is_empty()
                 || !cluster.nodes_stuck.is_empty()
+                || cluster.pending_operations().next().is_some()
                 || cluster.objects.iter().flatten().any(|object| object.state.is_none())
                 || cluster.machines.iter().any(|machines| machines.action != MachineAction::Keep)
         }) || plan.fleet.iter().any(|object| object.action != ObjectAction::None);
@@ -218,6 +221,15 @@ impl ApplyFlags {
         };
         let verdict = verdict(client, &goal, self.timeout.settle(client, &goal, bars).await?)?;
         bars.suspend(|| output::note(verdict));
+        let is_declared_operation = |source: &&SourcePlan| {
+            source.kind == SourceKind::Operation && source.named && source.action != ObjectAction::Delete
+        };
+        for source in cluster.sources.iter().filter(is_declared_operation) {
+            let operation =
+                waiting::operation(client, &cluster.name, &source.name, self.timeout, bars).await?;
+            let verdict = waiting::operation_verdict(&cluster.name, &operation)?;
+            bars.suspend(|| output::note(verdict));
+        }
         Ok(())
     }
 }

@@ -29,7 +29,7 @@ const MOST_KEPT: usize = 16;
 pub struct Args {
     /// What the server calls the cluster. If the kubeconfig leads to another, nothing is approved
     cluster: Name,
-    /// The object's name, or group/NAME or rule/NAME
+    /// The object's name, or group/NAME, rule/NAME or operation/NAME
     name: String,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
@@ -50,8 +50,10 @@ impl Args {
         let kubeconfig = self.kubeconfig.require(false)?;
         let control = Control::start(Store::open(&Location::Memory).await?, None, Clock::system()).await?;
         let cluster = control.connections.client(&kubeconfig).await?;
-        let objects =
-            cluster.list_custom().await.context("cannot list the cluster's NodeGroups and NodeRules")?;
+        let objects = cluster
+            .list_custom()
+            .await
+            .context("cannot list the cluster's NodeGroups, NodeRules and NodeOperations")?;
         let held = self.find(&cluster, &objects).await?;
         let codes: Vec<_> = held.holds.iter().filter_map(StoredHold::approval).collect();
 
@@ -122,7 +124,10 @@ impl Args {
         let (object, resource) = match named[..] {
             [one] => one,
             [] => return self.find_deleted(cluster, objects).await,
-            _ => bail!("a group and a rule are called {0}; write group/{0} or rule/{0}", self.name),
+            _ => bail!(
+                "more than one object is called {0}; write group/{0}, rule/{0} or operation/{0}",
+                self.name
+            ),
         };
         let owner = resource.declared.owner();
         let Some(reported) = &resource.reported else { bail!("{owner}: {NOT_JUDGED}") };
@@ -139,7 +144,10 @@ impl Args {
         let is_it = |owner: &&Owner| self.names(owner) && record.definition_of(owner).is_some();
         let Some(owner) = record.holds.iter().filter_map(|hold| hold.object.as_ref()).find(is_it).cloned()
         else {
-            bail!("the cluster has no NodeGroup or NodeRule {}, and holds no deletion of one", self.name);
+            bail!(
+                "the cluster has no NodeGroup, NodeRule or NodeOperation {}, and holds no deletion of one",
+                self.name
+            );
         };
         let mut holds = record.holds;
         holds.retain(|hold| hold.object.as_ref() == Some(&owner) && hold.approval().is_some());

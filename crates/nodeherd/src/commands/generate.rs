@@ -23,7 +23,7 @@ enum What {
         /// The shell
         shell: Shell,
     },
-    /// Print the CustomResourceDefinitions of NodeGroup and NodeRule, for `kubectl apply --server-side -f -`
+    /// Print the CustomResourceDefinitions of NodeGroup, NodeRule and NodeOperation, for `kubectl apply --server-side -f -`
     Crds,
     /// Write a man page for each command
     Man {

@@ -19,6 +19,7 @@ mod launch;
 mod node;
 mod nodegroup;
 mod nodegroup_flags;
+mod operation;
 mod project;
 mod release;
 mod restore;
@@ -50,7 +51,7 @@ pub enum Command {
     Apply(apply::ApplyArgs),
     /// Wait until some files are in force and the nodes carry them, and change nothing
     Wait(wait::Args),
-    /// Show what a held NodeGroup or NodeRule in a cluster's API would do, and approve it
+    /// Show what a held object in a cluster's API would do, and approve it
     Approve(approve::Args),
     /// Check some files, with no cluster
     Validate(validate::Args),
@@ -97,9 +98,12 @@ pub enum Request {
     /// Show, undo and delete node rules
     #[command(subcommand)]
     Rule(rule::Command),
-    /// List and explain nodes
+    /// List, explain and drain nodes
     #[command(subcommand)]
     Node(node::Command),
+    /// Show, retry, cancel and delete node operations
+    #[command(subcommand)]
+    Operation(operation::Command),
     /// Enrol, change and forget the machines whose LXD runs instances
     #[command(subcommand)]
     Host(host::Command),
@@ -187,6 +191,7 @@ impl Request {
             Self::Nodegroup(command) => command.run(client, format).await,
             Self::Rule(command) => command.run(client, format).await,
             Self::Node(command) => command.run(client, format).await,
+            Self::Operation(command) => command.run(client, format).await,
             Self::Host(command) => command.run(client, format).await,
             Self::Group(command) => command.run(client, format).await,
             Self::Project(command) => command.run(client, format).await,

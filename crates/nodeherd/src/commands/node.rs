@@ -1,11 +1,17 @@
 //! `node`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Subcommand;
-use nodeherd_wire::v1::{AccountBody, CandidacyBody, ExplanationBody, NodeList};
+use http::Method;
+use nodeherd_wire::v1::{
+    AccountBody, CandidacyBody, DrainAccepted, DrainPost, ExplanationBody, NodeList, Undrained,
+};
 
 use crate::client::{Client, path};
+use crate::consent::ConsentArgs;
+use crate::converge::TimeoutArgs;
 use crate::output::{self, Format};
+use crate::waiting;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -21,12 +27,66 @@ pub enum Command {
         /// The node's name
         node: String,
     },
+    /// Cordon a node and evict its pods, within its group's budget, and wait until it is empty
+    Drain {
+        /// The cluster's name or uuid
+        cluster: String,
+        /// The node's name
+        node: String,
+        /// Say why, for whoever finds the node cordoned
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        /// Return once the drain is asked for, and leave it to the server
+        #[arg(long)]
+        no_wait: bool,
+        #[command(flatten)]
+        timeout: TimeoutArgs,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
+    /// Take back `node drain`, and lift its cordon
+    Undrain {
+        /// The cluster's name or uuid
+        cluster: String,
+        /// The node's name
+        node: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
 }
 
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         match self {
             Self::List { cluster } => list(client, format, &cluster).await,
+            Self::Drain { cluster, node, reason, no_wait, timeout, consent } => {
+                let route = path(&["clusters", &cluster, "nodes", &node, "actions", "drain"]);
+                let DrainAccepted { generation } =
+                    consent.writer(client, format).send(Method::POST, &route, &DrainPost { reason }).await?;
+                let undo = format!("`nodeherd node undrain {cluster} {node}`");
+                if no_wait && !client.is_in_process() {
+                    output::note(format_args!("The server is draining {node}; {undo} takes that back."));
+                    return Ok(());
+                }
+                let waited = waiting::drain(client, &cluster, &node, generation, timeout).await;
+                waited
+                    .with_context(|| format!("{node} is not drained (run this again to go on, or {undo})"))?;
+                output::note(format_args!("Node {node} is drained; {undo} puts it back."));
+                Ok(())
+            }
+            Self::Undrain { cluster, node, consent } => {
+                let route = path(&["clusters", &cluster, "nodes", &node, "actions", "undrain"]);
+                let Undrained { cordoned } =
+                    consent.writer(client, format).send(Method::POST, &route, &serde_json::json!({})).await?;
+                output::note(if cordoned {
+                    format!(
+                        "The drain of {node} is taken back. It stays cordoned, since that is not for this drain alone."
+                    )
+                } else {
+                    format!("Node {node} takes pods.")
+                });
+                Ok(())
+            }
             Self::Explain { cluster, node } => {
                 let body = client.get(&path(&["clusters", &cluster, "nodes", &node, "explain"])).await?;
                 format.print(&body, || explanation(&body))

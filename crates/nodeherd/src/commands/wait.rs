@@ -10,8 +10,8 @@ use http::StatusCode;
 use indicatif::MultiProgress;
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_wire::v1::{
-    AttentionReason, ClusterPlan, Dropped, FilesBody, FilesState, MachineAction, ObjectAction, ObjectPlan,
-    ObjectState, Plan, Severity,
+    AttentionBody, AttentionReason, ClusterPlan, Dropped, FilesBody, FilesState, MachineAction, ObjectAction,
+    ObjectPlan, ObjectState, Plan, Severity,
 };
 
 use super::apply::Files;
@@ -151,14 +151,14 @@ impl Args {
             let verdict = verdict(client, &goal, progress)?;
             let mut attention = status::look(client, Some(cluster)).await?.attention;
             attention.retain(|item| !item.is_custom_resource);
-            let Some(worst) = attention.iter().min_by_key(|item| item.reason == AttentionReason::InProgress)
-            else {
+            let passes = |item: &AttentionBody| {
+                matches!(item.reason, AttentionReason::InProgress | AttentionReason::Scheduled)
+            };
+            let Some(worst) = attention.iter().min_by_key(|item| passes(item)) else {
                 output::note(verdict);
                 return Ok(());
             };
-            if worst.reason != AttentionReason::InProgress
-                || started.elapsed().as_secs() >= self.timeout.into()
-            {
+            if !passes(worst) || started.elapsed().as_secs() >= self.timeout.into() {
                 let object = worst.object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
                 bail!("{object}{}; {}", worst.message, worst.remedy);
             }
@@ -233,7 +233,14 @@ fn missing_in(cluster: &ClusterPlan, nodes_only: bool) -> Result<Option<String>>
                 count(machines.count, "machine"),
                 machines.action
             ),
-            None if cluster.nodes_stuck.is_empty() => return Ok(None),
+            None if cluster.nodes_stuck.is_empty() => match cluster.pending_operations().next() {
+                Some(operation) => format!(
+                    "operation {} has yet to finish on {}",
+                    operation.name,
+                    some_of(&operation.nodes, 6)
+                ),
+                None => return Ok(None),
+            },
             None => format!("paused and out of step: {}", some_of(&cluster.nodes_stuck, 6)),
         },
         nodes => format!("{} to write: {}", count(nodes.len(), "node"), some_of(nodes, 6)),

@@ -49,6 +49,7 @@ impl Route {
         let segments = template.split('/').map(|segment| match segment {
             "{cluster}" => cluster,
             "{rule}" => "rack",
+            "{operation}" => "patch",
             "{token}" => "spare",
             "{node}" => "gpu-1",
             _ if segment.starts_with('{') => "gpu",
@@ -68,6 +69,9 @@ impl Route {
 /// Gives every route something to act on, checks each, and asserts that nothing was changed.
 fn for_every_route(site: &Site, check: impl Fn(&Route)) {
     site.add_rack();
+    let spec = json!({"nodes": ["none"], "image": "tools", "run": ["true"]});
+    let operation = json!({"apiVersion": "nodeherd.io/v1", "kind": "NodeOperation", "metadata": {"name": "patch"}, "spec": spec});
+    site.admin("POST", "/v1/apply").json(&json!({"cluster": "prod", "objects": [operation]})).reply().is(200);
     site.add_token(&json!({"name": "spare"}));
     let before = (site.add_gpu(), site.stored());
     for (path, item) in site.get("/v1/openapi.json")["paths"].as_object().unwrap() {
@@ -80,7 +84,7 @@ fn for_every_route(site: &Site, check: impl Fn(&Route)) {
 }
 
 fn every_route_but_the_public_ones_refuses_a_missing_or_unknown_token(lab: &Lab) {
-    let site = lab.serve();
+    let site = lab.serve_with(&["--allow-operations"]);
     for_every_route(&site, |route| {
         assert_eq!(route.is_public, PUBLIC.contains(&route.name.as_str()), "is {} public?", route.name);
         for token in [None, Some("nh_unknown")] {
@@ -96,7 +100,7 @@ fn every_route_but_the_public_ones_refuses_a_missing_or_unknown_token(lab: &Lab)
 }
 
 fn no_route_tells_another_project_that_the_cluster_exists(lab: &Lab) {
-    let site = lab.serve();
+    let site = lab.serve_with(&["--allow-operations"]);
     let token = site.add_token(&json!({"name": "stranger", "project": "theirs"}));
     let uuid = site.get("/v1/clusters/prod")["uuid"].as_str().unwrap().to_owned();
     for_every_route(&site, |route| {
@@ -123,7 +127,7 @@ fn no_route_tells_another_project_that_the_cluster_exists(lab: &Lab) {
 }
 
 fn a_read_only_token_reads_and_plans_but_never_writes(lab: &Lab) {
-    let site = lab.serve();
+    let site = lab.serve_with(&["--allow-operations"]);
     let tokens = [
         json!({"name": "all", "read_only": true}),
         json!({"name": "one", "read_only": true, "project": "ours"}),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Nodeherd, assert_says, group};
 
-const KINDS: [&str; 5] = ["Cluster", "NodeGroup", "NodeRule", "HostGroup", "Project"];
+const KINDS: [&str; 6] = ["Cluster", "NodeGroup", "NodeRule", "NodeOperation", "HostGroup", "Project"];
 /// Like no field, so that the decoder answers with all that it knows.
 const STRANGER: &str = "matchZzzzzzzzzzzzzzzzzzzzzzz";
 

@@ -7,7 +7,6 @@ use crate::world::World;
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const BUDGET: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/web";
-const HOLD: &str = "nodeherd.io/draining:NoSchedule";
 
 fn evicting() -> String {
     group("g", "nodes: ['n*'], nodeTaints: ['out:NoExecute']")
@@ -18,7 +17,7 @@ fn guarded() -> World {
     let world = World::disposable();
     let api = world.api();
     for node in ["n1", "n2"] {
-        world.node(node, "");
+        world.node(node, "").make_ready(node);
         api.add_pod(&format!("web-{node}"), json!({"nodeName": node, "terminationGracePeriodSeconds": 0}))
             .unwrap();
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
@@ -44,12 +43,9 @@ fn pods(world: &World) -> usize {
 fn a_blocked_eviction_is_shown_by_name_and_a_server_finishes_what_apply_began() {
     let world = guarded();
     let said = world.exits(1, "apply --yes --timeout 2", &evicting()).stderr;
-    assert_says(
-        &said,
-        &["draining n", "pod default/web-n", "disruption budget web", "keeps the taint nodeherd.io/draining"],
-    );
-    let (held, other) = if world.taints("n1") == [HOLD] { ("n1", "n2") } else { ("n2", "n1") };
-    assert_eq!((world.taints(held), world.taints(other), pods(&world)), (vec![HOLD.to_owned()], vec![], 2));
+    assert_says(&said, &["draining n", "pod default/web-n", "disruption budget web", "stays cordoned"]);
+    let (held, other) = if world.is_cordoned("n1") { ("n1", "n2") } else { ("n2", "n1") };
+    assert_eq!((world.is_cordoned(held), world.is_cordoned(other), pods(&world)), (true, false, 2));
 
     let server = world.user.serve(&[]);
     eventually(|| world.listed(held)["notes"].to_string().contains("disruption budget web"), true);
@@ -68,11 +64,12 @@ fn a_blocked_eviction_is_shown_by_name_and_a_server_finishes_what_apply_began() 
 }
 
 #[test]
-fn taking_the_change_back_drops_a_hold_that_was_left_behind() {
+fn taking_the_change_back_lifts_a_cordon_that_was_left_behind() {
     let world = guarded();
     world.exits(1, "apply --yes --timeout 1", &evicting());
     world.colleague().apply(&group("g", "nodes: ['n*']"));
     assert_eq!((world.taints("n1"), world.taints("n2"), pods(&world)), (vec![], vec![], 2));
+    assert!(!world.is_cordoned("n1") && !world.is_cordoned("n2"));
 }
 
 #[test]
@@ -115,4 +112,69 @@ fn an_eviction_that_admission_denies_is_named_and_a_missing_right_fails_the_node
     let apply = format!("apply --yes --kubeconfig {}", world.lab.kubeconfig_for("lister", &[]).display());
     let said = world.exits(1, &apply, &evicting()).stderr;
     assert!(said.contains("pods/eviction") && !said.contains("cannot be evicted"), "{said}");
+}
+
+#[test]
+fn node_drain_shows_its_pods_asks_keeps_to_the_budget_and_is_taken_back() {
+    let world = guarded();
+    world.runs(0, "cluster add lab");
+    let before = world.snapshot();
+    assert_says(&world.runs(0, "node drain lab n1 --dry-run").stdout, &["web-n1", "budget"]);
+    assert_says(&world.runs(1, "node drain lab n1").stderr, &["--yes"]);
+    assert_eq!(world.snapshot(), before);
+
+    let said = world.runs(1, "node drain lab n1 --yes --timeout 2").stderr;
+    assert_says(
+        &said,
+        &["pod default/web-n1", "disruption budget web", "add a replica", "node undrain lab n1"],
+    );
+    assert_says(&world.runs(1, "status").stdout, &["n1"]);
+    allow(&world, 2);
+    world.runs(0, "node drain lab n1 --yes --reason new-disk");
+    assert_says(&world.listed("n1")["notes"].to_string(), &["drained", "new-disk"]);
+    assert_eq!((world.is_cordoned("n1"), pods(&world)), (true, 1));
+    assert_says(&world.runs(1, "node drain lab n2 --yes --timeout 1").stderr, &["n1 (out for `node drain`)"]);
+
+    world.runs(0, "node undrain lab n1 --dry-run");
+    assert!(world.is_cordoned("n1"));
+    for node in ["n2", "n1"] {
+        world.runs(0, &format!("node undrain lab {node}"));
+    }
+    assert_eq!((world.snapshot(), world.is_cordoned("n1"), pods(&world)), (before, false, 1));
+
+    world.patch("n2", &json!({"spec": {"unschedulable": true}}));
+    assert_says(&world.runs(1, "node undrain lab n2").stderr, &["someone else has cordoned it"]);
+    world.runs(0, "node drain lab n2 --yes");
+    assert_says(&world.runs(0, "node undrain lab n2").stderr, &["stays cordoned"]);
+    assert_eq!((world.is_cordoned("n2"), pods(&world)), (true, 0));
+}
+
+#[test]
+fn a_change_that_waits_for_a_window_says_when_it_starts_and_is_not_green() {
+    let world = guarded();
+    let opening = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(3);
+    let (start, instant) = (opening.strftime("%H:%M"), opening.strftime("%FT%H:%M:00Z").to_string());
+    let window = format!("rollout: {{windows: [{{start: '{start}', duration: 1h}}]}}");
+    let file = group("g", &format!("nodes: ['n*'], nodeTaints: ['out:NoExecute'], {window}"));
+    assert_says(&world.plan(&file), &[&instant]);
+    assert_says(&world.exits(1, "apply --yes", &file).stderr, &[&instant]);
+    let server = world.user.serve(&[]);
+    assert_says(&world.exits(0, "apply --yes", &file).stderr, &[&instant]);
+    assert_says(&world.user.run(&["status"]).stdout, &[&instant]);
+    world.exits(3, "plan --check", &file);
+    assert_eq!((world.taints("n1"), world.is_cordoned("n1"), pods(&world)), (vec![], false, 2));
+    server.stop();
+}
+
+#[test]
+fn a_drain_that_the_last_release_began_is_finished() {
+    let world = guarded();
+    world
+        .patch("n2", &json!({"spec": {"taints": [{"key": "nodeherd.io/draining", "effect": "NoSchedule"}]}}));
+    world.exits(1, "apply --yes --timeout 1", &evicting());
+    assert_eq!([world.is_cordoned("n1"), world.is_cordoned("n2")], [false, true]);
+    allow(&world, 2);
+    world.exits(0, "apply --yes", &evicting());
+    assert_eq!([world.taints("n1"), world.taints("n2")], [["out:NoExecute"]; 2]);
+    assert!(!world.is_cordoned("n2"));
 }

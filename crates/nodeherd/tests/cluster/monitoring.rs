@@ -14,8 +14,10 @@ fn scrape(server: &Server) -> String {
 fn the_metrics_follow_a_change_and_an_outage_and_have_all_that_the_alerts_read() {
     let world = World::disposable();
     world.node("n1", "").node("n2", "").annotate("n2", "nodeherd.io/paused", Some("true"));
-    let server = world.user.serve(&[]);
-    world.apply(&group("g", "nodes: ['n*'], nodeLabels: {a: x}"));
+    let server = world.user.serve(&["--allow-operations"]);
+    let operation =
+        crate::common::object("NodeOperation", "patch", "nodes: [none], image: tools, reboot: true");
+    world.exits(0, "apply --yes", &(group("g", "nodes: ['n*'], nodeLabels: {a: x}") + &operation));
     server.request("GET", "/v1/clusters/some-users-text", None);
     eventually(|| scrape(&server).contains(r#"nodeherd_converge_seconds_count{cluster="lab"} 1"#), true);
     let text = scrape(&server);
@@ -102,6 +104,12 @@ fn each_example_alert_fires_in_prometheus_on_its_fault_and_not_without_it() {
         ),
         ("NodeherdChangeHeld", r#"nodeherd_holds{cluster="lab",reason="evict"}"#, "1x60", "0x60"),
         ("NodeherdEvictionBlocked", r#"nodeherd_evictions_blocked{cluster="lab"}"#, "1x60", "0x60"),
+        (
+            "NodeherdOperationFailed",
+            r#"nodeherd_operation_failed{cluster="lab",operation="patch"}"#,
+            "1x60",
+            "0x60",
+        ),
         ("NodeherdQueueStuck", r#"nodeherd_queue_depth{cluster="lab"}"#, "500x60", "0x60"),
         ("NodeherdDriverErrors", r#"nodeherd_driver_errors_total{driver="lxd"}"#, "0+10x60", "7x60"),
         ("NodeherdWebhookSlow", &slow("0.5"), "0x60", "0+60x60"),

@@ -70,7 +70,7 @@ fn a_yes_covers_only_the_plan_that_was_shown() {
 }
 
 #[test]
-fn a_drain_that_a_colleague_left_keeps_its_taint() {
+fn a_drain_that_a_colleague_left_keeps_its_cordon() {
     let world = World::disposable();
     world.node("n1", "chip=gpu");
     world.api().add_pod("stays", json!({"nodeName": "n1", "terminationGracePeriodSeconds": 3600})).unwrap();
@@ -82,7 +82,7 @@ fn a_drain_that_a_colleague_left_keeps_its_taint() {
     apply.signal("TERM").unwrap();
     apply.wait(TIMEOUT).unwrap();
     world.apply(&gpu());
-    assert_eq!(world.taints("n1"), [TAINT, "nodeherd.io/draining:NoSchedule"]);
+    assert!(world.is_cordoned("n1") && world.taints("n1").contains(&TAINT.to_owned()));
 }
 
 #[test]

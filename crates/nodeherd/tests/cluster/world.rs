@@ -143,6 +143,18 @@ impl World {
         taints
     }
 
+    pub fn is_cordoned(&self, node: &str) -> bool {
+        self.api().get(&format!("/api/v1/nodes/{node}")).unwrap()["spec"]["unschedulable"] == true
+    }
+
+    /// Has a Node say that it is Ready, as its kubelet would.
+    pub fn make_ready(&self, node: &str) {
+        self.patch(
+            &format!("{node}/status"),
+            &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}),
+        );
+    }
+
     /// The group that a Node is labelled with, or nothing.
     pub fn group_of(&self, node: &str) -> String {
         self.api().labels(node).unwrap().remove("nodeherd.io/nodegroup").unwrap_or_default()

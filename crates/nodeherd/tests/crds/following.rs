@@ -22,7 +22,10 @@ fn kubectl_waits_until_the_nodes_carry_each_generation_and_at_rest_nothing_is_wr
     let table = site.runs(0, "get nodeherd").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_says(&table, &["NAME NODES IN-STEP STATE AGE", "/gpu 1 1 Ready", "/all 2 2 Ready"]);
     eventually(|| site.runs(0, "describe nodegroup gpu").stdout.contains("nodeherd  1 node in step"), true);
-    assert_says(&site.runs(0, "explain nodegroup.spec.rollout").stdout, &["maxUnavailable", "drained"]);
+    assert_says(
+        &site.runs(0, "explain nodegroup.spec.rollout").stdout,
+        &["maxUnavailable", "How long a drain may take"],
+    );
     assert_says(&pod.user.fails(&["nodegroup", "delete", "lab", "gpu"]), &["change it with kubectl"]);
     assert_says(&pod.user.ok(&["nodegroup", "history", "lab", "gpu"]), &["crds"]);
     assert_says(&pod.user.run(&["doctor"]).stdout, &["ok       rights/crds"]);

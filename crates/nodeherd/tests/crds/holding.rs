@@ -42,7 +42,7 @@ fn approve_shows_the_plan_asks_and_writes_with_the_users_own_rights() {
     site.add_workloads();
     let user = site.user();
     assert_says(&user.fails(&["approve", "lab", "gpu"]), &["nothing to approve"]);
-    assert_says(&user.fails(&["approve", "lab", "none"]), &["no NodeGroup or NodeRule none"]);
+    assert_says(&user.fails(&["approve", "lab", "none"]), &["no NodeGroup, NodeRule or NodeOperation none"]);
     site.sends(0, "apply", &gpu("1a", EVICTING));
     site.reaches("nodegroups/gpu", "Held");
 

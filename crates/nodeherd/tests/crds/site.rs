@@ -47,8 +47,11 @@ impl Site {
         self.kubectl.write("crds.yaml", self.user().ok(&["generate", "crds"]));
         self.runs(0, "apply --server-side -f crds.yaml");
         eventually(
-            || ["nodegroups", "noderules"].map(|kind| self.kubectl.run(&["get", kind]).code),
-            [Some(0); 2],
+            || {
+                ["nodegroups", "noderules", "nodeoperations"]
+                    .map(|kind| self.kubectl.run(&["get", kind]).code)
+            },
+            [Some(0); 3],
         );
     }
 

@@ -3,7 +3,7 @@
 use nodeherd_lab::Kubelets;
 use serde_json::{Value, json};
 
-use crate::common::{assert_says, eventually, group, rule};
+use crate::common::{assert_says, eventually, group, object, rule};
 use crate::rights;
 use crate::site::Site;
 
@@ -66,16 +66,36 @@ fn preview_and_hold(site: &Site) -> String {
     warned.split_whitespace().find(|word| word.starts_with("nodeherd.io/approve=")).unwrap().to_owned()
 }
 
+/// The drain evicts the server, and the pod that takes its place goes on.
+fn operate_on_the_servers_own_node(site: &Site) {
+    let server = || site.runs(0, "get pods -n herd --field-selector=spec.nodeName=system -o name").stdout;
+    let first = server();
+    let spec = format!(
+        "nodes: [system], image: '{}', run: [touch, /host/run/patched], verify: [test, -e, /host/run/patched]",
+        Kubelets::IMAGE
+    );
+    site.kubectl.write("patch.yaml", object("NodeOperation", "patch", &spec));
+    site.runs(1, "apply -f patch.yaml --as=editor");
+    let warned = site.runs(0, "apply -f patch.yaml").stderr;
+    site.runs(0, "wait --for=condition=Held --timeout=100s nodeoperation/patch");
+    let approval =
+        warned.split_whitespace().find(|word| word.starts_with("nodeherd.io/approve=run-")).expect(&warned);
+    site.runs(0, &format!("annotate nodeoperation patch {approval}"));
+    site.runs(0, "wait --for=condition=Ready --timeout=100s nodeoperation/patch");
+    assert!(server().lines().count() == 1 && server() != first, "{}", server());
+    assert_eq!(site.runs(0, "get node system -o jsonpath={.spec.unschedulable}{.spec.taints}").stdout, "");
+}
+
 #[test]
 fn kubectl_declares_previews_holds_and_approves_across_an_upgrade_and_an_uninstall_changes_no_node() {
     let site = Site::up();
-    site.install("info");
+    site.install(false);
     declare(&site);
     let approval = preview_and_hold(&site);
 
     // The new pod has an empty store, a new certificate and a new path for its webhook.
     let before = keys(&site);
-    site.install("debug");
+    site.install(true);
     site.kubectl.write("invalid.yaml", group("bad", "nodeTaints: [a]"));
     eventually(|| site.kubectl.run(&["apply", "--dry-run=server", "-f", "invalid.yaml"]).code, Some(1));
     assert_says(&site.runs(0, "get nodegroup gpu").stdout, &["Held"]);
@@ -85,6 +105,8 @@ fn kubectl_declares_previews_holds_and_approves_across_an_upgrade_and_an_uninsta
     site.runs(0, WAIT);
     assert_eq!(site.runs(0, "get node gpu-1 -o jsonpath={.spec.taints[*].key}").stdout, "out");
     eventually(|| site.runs(0, "get pods -o jsonpath={.items[*].status.phase}").stdout, "Pending");
+
+    operate_on_the_servers_own_node(&site);
 
     let (granted, used) = (rights::granted(&site), rights::used(&site));
     assert_eq!((&granted - &used, &used - &granted), Default::default(), "unused, and lacking");
@@ -98,6 +120,9 @@ fn kubectl_declares_previews_holds_and_approves_across_an_upgrade_and_an_uninsta
     site.helm(&["uninstall", "--wait", "nodeherd"]);
     eventually(|| site.runs(0, "get pods,validatingwebhookconfigurations -n herd -o name").stdout, "");
     assert_says(&site.runs(0, "get nodeherd").stdout, &["gpu", "kairos"]);
-    site.runs(0, "delete --timeout=100s crd nodegroups.nodeherd.io noderules.nodeherd.io");
+    site.runs(
+        0,
+        "delete --timeout=100s crd nodegroups.nodeherd.io noderules.nodeherd.io nodeoperations.nodeherd.io",
+    );
     assert_eq!(keys(&site), before);
 }

@@ -16,7 +16,7 @@ pub fn granted(site: &Site) -> BTreeSet<String> {
         site.kubectl.json(&["get", "clusterroles,roles", "-A", "-l", "app.kubernetes.io/name=nodeherd"]);
     let mut rights = BTreeSet::new();
     for role in roles["items"].as_array().unwrap() {
-        let account = role["metadata"]["name"].as_str().unwrap();
+        let account = role["metadata"]["name"].as_str().unwrap().trim_end_matches("-operations");
         let is_for_people = ["nodeherd-view", "nodeherd-edit"].contains(&account);
         for rule in role["rules"].as_array().unwrap().iter().filter(|_| !is_for_people) {
             for (group, resource) in texts(&rule["apiGroups"])

@@ -67,12 +67,13 @@ impl Site {
 
     /// Installs or upgrades the chart, and waits for its pods.
     #[track_caller]
-    pub fn install(&self, log_level: &str) {
+    pub fn install(&self, allows_operations: bool) {
         let on = |node: &str| json!({"kubernetes.io/hostname": node});
         let values = json!({
             "image": IMAGE,
             "cluster": "prod",
-            "server": {"hostNetwork": true, "port": 8443, "logLevel": log_level, "nodeSelector": on(NODES[0])},
+            "operations": {"enabled": allows_operations},
+            "server": {"hostNetwork": true, "port": 8443,  "nodeSelector": on(NODES[0])},
             "agent": {"enabled": true, "hostNetwork": true, "nodeSelector": on(NODES[1])},
         });
         self.helm.write("values.json", values.to_string());

@@ -156,7 +156,10 @@ fn shrink_to_nothing(user: &User) {
     let pod =
         kubectl("get pods -o jsonpath={range.items[*]}{.metadata.name},{.metadata.deletionTimestamp};{end}");
     let pod = pod.split(';').find_map(|pod| pod.strip_suffix(',')).unwrap();
-    user.is_refused("nodegroup resize lab gpu 0 --yes", &["a drain has stopped", &format!("default/{pod}")]);
+    user.is_refused(
+        "nodegroup resize lab gpu 0 --yes",
+        &["its drain has not ended", &format!("default/{pod}")],
+    );
     assert_eq!(kubectl(&format!("get pod {pod} -o jsonpath={{.status.phase}}")), "Running");
     kubectl("delete poddisruptionbudget web");
     declare(user, "", "training", TRIGGER, "2h");

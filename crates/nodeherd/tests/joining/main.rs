@@ -7,5 +7,6 @@ mod site;
 mod asking;
 mod failures;
 mod life;
+mod rebooting;
 mod releasing;
 mod tenants;

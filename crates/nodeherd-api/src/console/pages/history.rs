@@ -30,6 +30,8 @@ fn subject(state: &ClusterState, owner: &Owner) -> Markup {
     let exists = match owner {
         Owner::Group(name) => state.groups.contains_key(name),
         Owner::Rule(name) => state.rules.contains_key(name),
+        // It has no page to link to.
+        Owner::Operation(_) => false,
     };
     html! {
         @if exists { (parts::source(state.cluster.name.as_str(), owner)) } @else { bdi { (owner.name()) } }

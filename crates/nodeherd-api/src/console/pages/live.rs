@@ -153,6 +153,7 @@ fn source(state: &ClusterState, owner: &Owner) -> Markup {
             state.status.pools.get(name),
             state.cluster.paused.contains(name),
         ),
+        Owner::Operation(_) => (None, None, false),
         Owner::Rule(_) => (state.rules.get(name).map(|rule| rule_condition(state, rule)), None, false),
     };
     let (Some(condition), none) = (condition, NodeCounts::default()) else { return html! {} };
@@ -169,6 +170,7 @@ fn verdict(condition: &Condition, is_paused: bool) -> Markup {
     match (condition.phase(), condition.operation) {
         _ if condition.reason == Reason::Held => Tone::Held.badge("Held"),
         _ if condition.reason == Reason::ClusterUnreachable => Tone::Bad.badge("Unreachable"),
+        _ if condition.reason == Reason::WaitingForWindow => Tone::Held.badge("Waits for a window"),
         (Phase::Stalled, _) => Tone::Bad.badge("Failed"),
         _ if is_paused => Tone::Held.badge("Paused"),
         (_, Operation::Delete) => Tone::Busy.badge("Deleting"),

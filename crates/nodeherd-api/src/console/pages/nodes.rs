@@ -73,7 +73,7 @@ impl Filter {
             .await?;
         let bodies = nodes.into_iter().map(|(node, plan)| {
             NodeBody::new(&node, &plan, state.status.failure(&node.name))
-                .draining(state.status.drain_message(&node.name))
+                .draining(state.status.drains.get(&node.name))
         });
         // A name that has been through the form comes back as the page spelt it.
         let is =

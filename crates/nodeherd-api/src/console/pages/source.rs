@@ -47,6 +47,7 @@ impl<'a> Outline<'a> {
                     keys: spec.keys(),
                 }
             }
+            Owner::Operation(_) => return None,
             Owner::Rule(name) => {
                 let spec = &state.rules.get(name)?.spec;
                 let selector = spec.selector.as_ref();

@@ -55,7 +55,7 @@ impl Subject {
         let of = match &self.of {
             Some(Owner::Group(name)) => Some(find_group(state, name.as_str())?.owner()),
             Some(Owner::Rule(name)) => Some(find_rule(state, name.as_str())?.owner()),
-            None => None,
+            Some(Owner::Operation(_)) | None => None,
         };
         Ok(Self { of, ..self })
     }

@@ -15,6 +15,7 @@ use super::capi;
 use super::hold::StoredHold;
 use super::machine::{Ledger, Pool, ProviderScope};
 use super::name::{Name, Owner};
+use super::operation::{OperationSpec, Orders, Stop};
 use super::spec::{ClusterSpec, GroupSpec, RuleSpec};
 use super::status::ClusterStatus;
 use super::text::digest;
@@ -86,6 +87,12 @@ pub struct Cluster {
     /// Those of the pauses that were last seen in the cluster's record. What differs from them is news.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub recorded_pauses: BTreeSet<Name>,
+    /// Its operations. They are few, and so are stored with it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub operations: BTreeMap<Name, Arc<NodeOperation>>,
+    /// What has been ordered for each. An entry outlives its operation, so that an older one cannot come back.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub orders: BTreeMap<Name, Orders>,
     /// The changes in a server's files that are not in force.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<StoredHold>,
@@ -214,6 +221,24 @@ impl Rule {
     }
 }
 
+/// A stored node operation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeOperation {
+    /// Its name, unique in the cluster.
+    pub name: Name,
+    /// What was asked for.
+    pub spec: OperationSpec,
+    /// When it was made and changed. An order counts as a change of its generation.
+    pub history: History,
+}
+
+impl NodeOperation {
+    /// Its kind and name.
+    pub fn owner(&self) -> Owner {
+        Owner::Operation(self.name.clone())
+    }
+}
+
 /// A cluster with its groups and rules. Cheap to clone.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ClusterState {
@@ -249,7 +274,33 @@ impl ClusterState {
         let groups: Vec<_> =
             self.groups_in_force().map(|(group, spec)| (&group.name, group.life, spec)).collect();
         let rules: Vec<_> = self.rules.values().map(|rule| (&rule.name, &rule.spec)).collect();
-        digest(&serde_json::json!([self.cluster.uid, self.cluster.spec, groups, rules]).to_string(), 32)
+        let operations: Vec<_> =
+            self.cluster.operations.values().map(|operation| (&operation.name, &operation.spec)).collect();
+        digest(
+            &serde_json::json!([self.cluster.uid, self.cluster.spec, groups, rules, operations]).to_string(),
+            32,
+        )
+    }
+
+    /// Its groups, then its rules, then its operations.
+    pub fn owners(&self) -> impl Iterator<Item = Owner> {
+        let groups = self.groups.values().map(|group| group.owner());
+        let rules = self.rules.values().map(|rule| rule.owner());
+        groups.chain(rules).chain(self.cluster.operations.values().map(|operation| operation.owner()))
+    }
+
+    /// Each rule and operation, with the groups that it lists.
+    pub fn group_lists(&self) -> impl Iterator<Item = (Owner, &[Name])> {
+        let rules = self.rules.values().map(|rule| (rule.owner(), &rule.spec.groups[..]));
+        rules.chain(
+            self.cluster.operations.values().map(|operation| (operation.owner(), &operation.spec.groups[..])),
+        )
+    }
+
+    /// Why an operation starts on no further Node, if it does not.
+    pub fn stop_of(&self, operation: &NodeOperation) -> Option<&Stop> {
+        let stop = self.cluster.orders.get(&operation.name)?.stop.as_ref();
+        stop.filter(|stop| stop.revision == operation.spec.revision())
     }
 
     /// Asks for a fresh pass over the Nodes, and returns the generation that will report on it.

@@ -28,6 +28,7 @@ impl ClusterState {
         let keys = match owner {
             Owner::Group(name) => self.groups.get(name).and_then(|group| Some(group.in_force()?.keys())),
             Owner::Rule(name) => self.rules.get(name).map(|rule| rule.spec.keys()),
+            Owner::Operation(_) => None,
         };
         keys.unwrap_or_default()
     }
@@ -37,6 +38,7 @@ impl ClusterState {
         let is_declared = match owner {
             Owner::Group(name) => self.groups.get(name).is_some_and(|group| group.life != Lifecycle::Implied),
             Owner::Rule(name) => self.rules.contains_key(name),
+            Owner::Operation(name) => self.cluster.operations.contains_key(name),
         };
         !is_declared && self.cluster.released.owners.contains(owner)
     }

@@ -10,7 +10,7 @@ use crate::model::name::Owner;
 use crate::model::node::Node;
 use crate::model::owned::Record;
 use crate::plan::claim::Claim;
-use crate::plan::{Change, KeyAction, NodePlan, Note};
+use crate::plan::{KeyAction, NodePlan, Note};
 
 struct Case<'a> {
     state: &'a ClusterState,
@@ -66,6 +66,7 @@ impl Case<'_> {
                     vec![("node_labels", &spec.node_labels), ("controller_labels", &spec.controller_labels)]
                 })
             }
+            Owner::Operation(_) => None,
             Owner::Rule(name) => {
                 self.state.rules.get(name).map(|rule| vec![("node_labels", &rule.spec.node_labels)])
             }
@@ -207,6 +208,9 @@ impl Case<'_> {
                 _ if account.key.starts_with(FACTS_PREFIX) => {
                     account.is(KeyState::Foreign, "the node agent reports it")
                 }
+                _ if self.node.value(key).is_some_and(|value| key.is_drain_mark(value)) => {
+                    account.is(KeyState::Mark, "it keeps the node out of load balancers while it is drained")
+                }
                 Policy::Refused(why) => account.is(KeyState::Foreign, why),
                 _ => account,
             };
@@ -221,7 +225,6 @@ impl Case<'_> {
     fn mark(&self, key: &Key, account: KeyExplanation) -> KeyExplanation {
         let wanted = self.after.value(key);
         let arrival = match (self.node.value(key), wanted) {
-            _ if *key == Key::draining() && self.plan.changes.iter().any(Change::evicts) => KeyState::Mark,
             (Some(_), None) => KeyState::Removing,
             (value, _) if value != wanted => KeyState::Pending,
             _ => KeyState::Mark,
@@ -233,7 +236,7 @@ impl Case<'_> {
             JOIN => "it asks to join a group, and is never removed",
             REVISION => "it names the settings that the node registered with",
             _ if *key == Key::gate() => "it keeps pods off until the node is complete",
-            _ if *key == Key::draining() => "it keeps new pods off while nodeherd evicts the old ones",
+            _ if *key == Key::draining() => "it steers pods elsewhere, since this node is drained soon",
             _ => "nodeherd keeps its own records under this prefix",
         };
         let wanted = wanted.map(Into::into);

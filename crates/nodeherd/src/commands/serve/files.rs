@@ -18,7 +18,7 @@ pub struct Files {
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     paths: Vec<PathBuf>,
 
-    /// Keep the NodeGroups and NodeRules in the cluster's own API in force, and write their statuses
+    /// Keep the NodeGroups, NodeRules and NodeOperations in the cluster's own API in force, and write their statuses
     #[arg(long)]
     pub crds: bool,
 

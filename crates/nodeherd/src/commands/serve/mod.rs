@@ -44,6 +44,12 @@ pub struct Args {
     #[arg(long)]
     take_over: bool,
 
+    /// Run NodeOperations, which are root on their nodes
+    #[arg(long)]
+    allow_operations: bool,
+    /// The namespace for their pods, which has to admit privileged ones
+    #[arg(long, default_value = "kube-system", value_name = "NAMESPACE", requires = "allow_operations")]
+    operations_namespace: String,
     /// Accept Keystone tokens, validated with the credentials of this cloud in clouds.yaml
     #[arg(long, value_name = "CLOUD")]
     keystone_cloud: Option<String>,
@@ -87,6 +93,7 @@ impl Args {
             installs_policy: !self.admission.no_install_policy,
             webhook: self.admission.webhook(identity.as_ref().map(Identity::public_pem)),
             fingerprint: identity.as_ref().and_then(Identity::fingerprint),
+            operations_namespace: self.allow_operations.then_some(self.operations_namespace),
             admin_token,
             keystone,
         };

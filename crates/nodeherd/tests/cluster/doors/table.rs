@@ -164,7 +164,12 @@ pub const HARMLESS: [&str; 19] = [
 ];
 
 /// Commands that need more than an API server, each with the file that tests its dry run or its question.
-pub const ELSEWHERE: [(&str, &str); 9] = [
+pub const ELSEWHERE: [(&str, &str); 14] = [
+    ("node drain", include_str!("../gentle.rs")),
+    ("node undrain", include_str!("../gentle.rs")),
+    ("operation retry", include_str!("../../kubelets/operating.rs")),
+    ("operation cancel", include_str!("../../kubelets/operating.rs")),
+    ("operation delete", include_str!("../../kubelets/operating.rs")),
     ("approve", include_str!("../../crds/holding.rs")),
     ("nodegroup replace", include_str!("../../joining/asking.rs")),
     ("host edit", include_str!("../../joining/asking.rs")),
@@ -178,8 +183,21 @@ pub const ELSEWHERE: [(&str, &str); 9] = [
 
 /// The starts of the commands that change nothing that is declared. `serve` holds, and `agent` writes only facts.
 pub const READ_ONLY: [&str; 15] = [
-    "plan", "wait", "status", "validate", "schema", "import", "export", "audit", "doctor", "backup",
-    "console", "generate", "node ", "serve", "agent",
+    "plan",
+    "wait",
+    "status",
+    "validate",
+    "schema",
+    "import",
+    "export",
+    "audit",
+    "doctor",
+    "backup",
+    "console",
+    "generate",
+    "node explain",
+    "serve",
+    "agent",
 ];
 
 /// The same for their ends.

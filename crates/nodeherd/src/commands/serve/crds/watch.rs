@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use nodeherd_control::Control;
-use nodeherd_core::input::Approvals;
+use nodeherd_core::input::{Approvals, Definitions};
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_core::model::hold::APPROVE;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::retry::Backoff;
-use nodeherd_drivers::kubernetes::{Cluster, CustomEvent, Error};
+use nodeherd_drivers::kubernetes::{CUSTOM_KINDS, Cluster, CustomEvent, Error};
 use nodeherd_wire::crd;
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -34,7 +34,7 @@ pub struct Session {
     pub client: Cluster,
     pub cluster_uid: String,
     /// The UIDs of the CRDs, as they were before the objects were listed.
-    pub definitions: Option<[String; 2]>,
+    pub definitions: Option<Definitions>,
     pub restart: Arc<Notify>,
 }
 
@@ -137,11 +137,11 @@ async fn watch(control: &Control, kubeconfig: &Secret, sender: &Sender<Watched>)
     let definitions = client.custom_definitions().await?;
     let session = Session { client, cluster_uid, definitions, restart: Arc::default() };
     let mut events = session.client.watch_custom();
-    // Until both kinds are listed, what is missing would look deleted.
+    // Until every kind is listed, what is missing would look deleted.
     let mut first = Watched::default();
     let mut listed = BTreeSet::new();
     while session.definitions.is_some()
-        && listed.len() < 2
+        && listed.len() < CUSTOM_KINDS.len()
         && let Some(event) = events.next().await.transpose()?
     {
         if let CustomEvent::Listed(kind, _) = &event {
