@@ -32,6 +32,7 @@ use crate::loops::Loops;
 use crate::metrics::Metrics;
 use crate::node_drains::NodeDrains;
 use crate::operations::Operations;
+use crate::pods::Pods;
 use crate::providers::Providers;
 use crate::reconcile::Reconcilers;
 use crate::release::Releases;
@@ -70,6 +71,8 @@ pub struct Control {
     pub hosts: Arc<Hosts>,
     /// `node drain` and `undrain`.
     pub node_drains: NodeDrains,
+    /// Questions about pods.
+    pub pods: Pods,
     /// Retrying, cancelling and deleting operations.
     pub operations: Operations,
     /// Reading machines.
@@ -165,6 +168,7 @@ impl Control {
                 providers: providers.clone(),
                 reconcilers: reconcilers.clone(),
             },
+            pods: Pods { context: context.clone(), changes: changes.clone() },
             node_drains: NodeDrains {
                 context: context.clone(),
                 changes: changes.clone(),

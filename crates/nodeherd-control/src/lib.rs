@@ -34,6 +34,7 @@ mod loops;
 pub mod metrics;
 mod node_drains;
 mod operations;
+mod pods;
 mod providers;
 mod reconcile;
 mod record;

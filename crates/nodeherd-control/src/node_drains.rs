@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nodeherd_core::change::{Admitted, Judgement, Mandate};
 use nodeherd_core::disruption::{with_drain_request, without_drain_request};
-use nodeherd_core::impact::NodeDiffs;
+use nodeherd_core::impact::{NodeDiffs, ProjectedState};
 use nodeherd_core::input::Proposal;
 use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::ClusterState;
@@ -129,15 +129,17 @@ impl NodeDrains {
         let Target { state, observed, node } = target;
         let desired = Desired::new(state);
         let now = self.context.now();
-        let groups: Vec<_> =
-            observed.nodes().iter().map(|other| desired.plan(other, &[], now).group).collect();
-        let node_diffs = NodeDiffs::of_drain(observed.nodes().iter().zip(&groups), &node.name);
+        let node_diffs =
+            NodeDiffs::of_drain(observed.nodes(), &ProjectedState::new(state, &desired, now), &node.name);
         let impact = node_diffs.judge(&index_pods(&observed.client, &node_diffs).await);
         let judgement = Judgement::of_drain(state, &node.name, &desired.plan(node, &[], now).group, &impact);
         let harms = judgement.harms().to_vec();
         let preview = || {
-            let summary =
-                Summary { nodes: groups.len(), written: vec![node.name.clone()], ..Summary::default() };
+            let summary = Summary {
+                nodes: observed.nodes().len(),
+                written: vec![node.name.clone()],
+                ..Summary::default()
+            };
             let unchanged = Proposal::of_edit(state.clone(), ClusterState::clone(state), []);
             let cluster = ClusterPreview {
                 harms,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_wire::v1::{
-    BudgetBody, BudgetPace, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, StrandedBody,
+    BudgetBody, BudgetPace, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, Outlook, StrandedBody,
 };
 
 /// Lines in one section.
@@ -15,7 +15,15 @@ const NAMES: usize = 3;
 
 pub fn lines(cluster: &ClusterPlan) -> Vec<String> {
     let Some(impact) = &cluster.impact else { return Vec::new() };
-    let sections = [stranded(impact), evictions(impact), budgets(impact), daemon_sets(impact)].concat();
+    let sections = [
+        stranded(impact),
+        unplaced(impact),
+        evictions(impact),
+        until_restart(impact),
+        budgets(impact),
+        daemon_sets(impact),
+    ]
+    .concat();
     let verdict = match (sections.is_empty(), impact.unjudged.is_empty()) {
         (true, true) => " no pod is evicted, and no workload is stranded.",
         (true, false) => " not fully known.",
@@ -31,7 +39,8 @@ pub fn harms(impact: &ImpactBody) -> Vec<String> {
     let pods = impact.evictions.iter().map(|eviction| eviction.pods.len()).sum();
     let budgets_that = |test: fn(&&BudgetBody) -> bool| impact.budgets.iter().filter(test).count();
     let harms = [
-        ("strands", impact.stranded.len(), "workload"),
+        ("strands", impact.stranded.iter().filter(|stranded| stranded.is_certain()).count(), "workload"),
+        ("may strand", impact.stranded.iter().filter(|stranded| !stranded.is_certain()).count(), "workload"),
         ("removes", pods, "running pod"),
         ("can break", budgets_that(|budget| budget.broken), "disruption budget"),
         ("is blocked by", budgets_that(|budget| is_blocking(budget)), "disruption budget"),
@@ -77,22 +86,51 @@ fn section<T, K: Ord>(
     [format!("  {title}:")].into_iter().chain(shown).chain(rest).collect()
 }
 
+fn reasons(stranded: &StrandedBody) -> String {
+    let reasons = stranded.reasons.iter().map(|reason| match reason.node_count {
+        0 => format!("{} on the nodes yet to be made ({})", reason.cause, reason.owner),
+        nodes => format!("{} on {} ({})", reason.cause, count(nodes, "node"), reason.owner),
+    });
+    some_of(&reasons.collect::<Vec<_>>(), NAMES)
+}
+
+fn unplaced(impact: &ImpactBody) -> Vec<String> {
+    let all: Vec<_> = impact.stranded.iter().filter(|stranded| stranded.outlook != Outlook::NoNode).collect();
+    let line = |stranded: &&StrandedBody| {
+        format!("{}: {}, as {}", stranded.workload, stranded.finding(), reasons(stranded))
+    };
+    let title = format!("{} not sure of a place", count(all.len(), "workload"));
+    section(&title, &all, |stranded| (stranded.outlook, !stranded.runs_on, stranded.unplaced_count), line)
+}
+
+fn until_restart(impact: &ImpactBody) -> Vec<String> {
+    let line = |staying: &EvictionBody| {
+        let pods: Vec<_> = staying.pods.iter().map(|pod| format!("{} on {}", pod.name, pod.node)).collect();
+        let causes = Vec::from_iter(staying.pods.iter().flat_map(|pod| &pod.causes).collect::<BTreeSet<_>>());
+        format!("{}: {}, as {}", staying.workload, some_of(&pods, NAMES), some_of(&causes, NAMES))
+    };
+    let pods = count(impact.until_restart.iter().map(|staying| staying.pods.len()).sum(), "pod");
+    section(
+        &format!("{pods} left only until the kubelet restarts"),
+        &impact.until_restart,
+        |staying| staying.pods.len(),
+        line,
+    )
+}
+
 fn stranded(impact: &ImpactBody) -> Vec<String> {
-    let line = |stranded: &StrandedBody| {
-        let reasons = stranded.reasons.iter().map(|reason| match reason.node_count {
-            0 => format!("{} on the nodes yet to be made ({})", reason.cause, reason.owner),
-            nodes => format!("{} on {} ({})", reason.cause, count(nodes, "node"), reason.owner),
-        });
+    let all: Vec<_> = impact.stranded.iter().filter(|stranded| stranded.outlook == Outlook::NoNode).collect();
+    let line = |stranded: &&StrandedBody| {
         let rest = match stranded.unavailable_node_count {
             0 => String::new(),
             nodes => format!("; that leaves {}, cordoned or unwell", count(nodes, "node")),
         };
         let is_known = !impact.unjudged.iter().any(|gap| gap.resource == "pods");
         let pods = if is_known { format!(" ({})", count(stranded.pod_count, "pod")) } else { String::new() };
-        format!("{}{pods}: {}{rest}", stranded.workload, some_of(&reasons.collect::<Vec<_>>(), NAMES))
+        format!("{}{pods}: {}{rest}", stranded.workload, reasons(stranded))
     };
-    let title = format!("{} left with no node that fits", count(impact.stranded.len(), "workload"));
-    section(&title, &impact.stranded, |stranded| stranded.pod_count, line)
+    let title = format!("{} left with no node that fits", count(all.len(), "workload"));
+    section(&title, &all, |stranded| stranded.pod_count, line)
 }
 
 fn evictions(impact: &ImpactBody) -> Vec<String> {
@@ -106,10 +144,11 @@ fn evictions(impact: &ImpactBody) -> Vec<String> {
             if eviction.has_controller {
                 format!("{} of {} {how} ({})", names.len(), eviction.pod_count, some_of(&names, NAMES))
             } else {
-                format!("{how}, and nothing makes it again")
+                how
             }
         });
-        format!("{}: {}", eviction.workload, some_of(&parts.collect::<Vec<_>>(), NAMES))
+        let line = format!("{}: {}", eviction.workload, some_of(&parts.collect::<Vec<_>>(), NAMES));
+        eviction.losses().into_iter().fold(line, |line, loss| format!("{line}, and {loss}"))
     };
     let pods = || impact.evictions.iter().flat_map(|eviction| &eviction.pods);
     let nodes: BTreeSet<_> = pods().map(|pod| &pod.node).collect();
@@ -118,7 +157,7 @@ fn evictions(impact: &ImpactBody) -> Vec<String> {
     let nodes = count(nodes.len(), "node");
     let title = format!("{gone} removed from {nodes}, as {}", some_of(&causes, NAMES));
     let gravity = |eviction: &EvictionBody| {
-        (!eviction.has_controller, eviction.pods.len() == eviction.pod_count, eviction.pods.len())
+        (eviction.losses().len(), eviction.pods.len() == eviction.pod_count, eviction.pods.len())
     };
     section(&title, &impact.evictions, gravity, line)
 }

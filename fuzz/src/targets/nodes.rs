@@ -72,13 +72,13 @@ fn pods(bytes: &[u8]) -> bool {
     let Ok(pod) = serde_json::from_slice(bytes) else { return false };
     SCENE.with(|scene| {
         assert!(scene.matters());
-        let mut census = PodIndex::new(scene);
-        census.add_pod(pod);
+        let mut pod_index = PodIndex::default();
+        pod_index.add_pod(pod);
         for resource in Resource::WORKLOADS {
-            serde_json::from_slice(bytes).map(|workload| census.add_workload(resource, workload)).ok();
+            serde_json::from_slice(bytes).map(|workload| pod_index.add_workload(resource, workload)).ok();
         }
-        serde_json::from_slice(bytes).map(|budget| census.add_budget(budget)).ok();
-        scene.judge(&census);
+        serde_json::from_slice(bytes).map(|budget| pod_index.add_budget(budget)).ok();
+        scene.judge(&pod_index);
     });
     true
 }

@@ -10,6 +10,7 @@ mod history;
 mod metrics;
 mod nodegroups;
 mod operations;
+mod pods;
 mod release;
 mod rules;
 mod sign_in;
@@ -37,6 +38,7 @@ pub fn routes() -> Routes {
         .merge(clusters::routes())
         .merge(doctor::routes())
         .merge(drains::routes())
+        .merge(pods::routes())
         .merge(explain::routes())
         .merge(files::routes())
         .merge(history::routes())

@@ -108,7 +108,7 @@ pub fn find_hazards(proposal: &Proposal, evidence: Evidence<'_>) -> Judgement {
     }
     if let Some(pods) = evidence.pods {
         found.extend(pod_hazards(proposal, pods));
-        found.extend(unknown_hazards(summary, pods));
+        found.extend(unknown_hazards(summary, evidence.losses, pods));
     }
     found.retain(|(owner, _), _| !is_already_in_force(proposal, evidence.predecessor, owner));
 
@@ -140,15 +140,19 @@ fn pod_hazards(proposal: &Proposal, PodEvidence { node_diffs, pod_index }: PodEv
         let groups = declared.and_then(|declaration| declaration.groups.clone()).unwrap_or(reached);
         Reach { nodes, unnamed: 0, groups }
     };
-    let mut stranded: BTreeMap<Owner, Vec<String>> = BTreeMap::new();
+    let mut stranded: BTreeMap<(Owner, bool), Vec<String>> = BTreeMap::new();
     for workload in node_diffs.stranded(pod_index) {
-        for owner in workload.reasons.into_iter().map(|reason| reason.owner).collect::<BTreeSet<_>>() {
-            stranded.entry(owner).or_default().push(workload.workload.to_string());
+        for owner in workload.reasons.iter().map(|reason| &reason.owner).collect::<BTreeSet<_>>() {
+            stranded
+                .entry((owner.clone(), workload.is_certain()))
+                .or_default()
+                .push(workload.workload.to_string());
         }
     }
     let mut found = Found::new();
-    for (owner, workloads) in stranded {
-        found.insert((owner.clone(), Hazard::Strands(workloads)), reach_of(&owner));
+    for ((owner, is_certain), workloads) in stranded {
+        let hazard = if is_certain { Hazard::Strands(workloads) } else { Hazard::MayStrand(workloads) };
+        found.insert((owner.clone(), hazard), reach_of(&owner));
     }
     for (owner, loss) in node_diffs.daemon_losses(pod_index) {
         let workloads = loss.daemon_sets.iter().map(ToString::to_string).collect();
@@ -160,13 +164,17 @@ fn pod_hazards(proposal: &Proposal, PodEvidence { node_diffs, pod_index }: PodEv
 
 /// What cannot be judged is not safe. Without the right to look, only a change that can close a Node to some pod
 /// counts, so that a user who may only label Nodes is not asked each time.
-fn unknown_hazards(summary: &Summary, pods: PodEvidence<'_>) -> Found {
+fn unknown_hazards(summary: &Summary, losses: &[Forecast], pods: PodEvidence<'_>) -> Found {
     let gaps = pods.pod_index.gaps();
     let failure =
         gaps.iter().find_map(|gap| Some(format!("listing {} failed: {}", gap.resource, gap.error.as_ref()?)));
     let resources: Vec<_> = gaps.iter().map(|gap| gap.resource.to_string()).collect();
     let closes_nodes = |owner: &Owner| {
-        summary.sources.get(owner).is_some_and(|source| source.changes.keys().any(Change::can_bar_pods))
+        losses.iter().any(|loss| Owner::Group(loss.group.clone()) == *owner)
+            || summary
+                .sources
+                .get(owner)
+                .is_some_and(|source| source.changes.keys().any(Change::can_bar_pods))
     };
     let mut found = Found::new();
     for owner in pods.node_diffs.owners().filter(|_| !gaps.is_empty()).collect::<BTreeSet<_>>() {
@@ -232,7 +240,10 @@ impl Judgement {
     /// The verdict on draining a Node by hand, given what that does to its pods.
     pub fn of_drain(state: &Arc<ClusterState>, node: &str, group: &Name, impact: &Impact) -> Self {
         let pods: usize = impact.evictions.iter().map(|eviction| eviction.departures.len()).sum();
-        let stranded: Vec<_> = impact.stranded.iter().map(|stranded| stranded.workload.to_string()).collect();
+        let [stranded, unsure] = [true, false].map(|is_certain| {
+            let such = impact.stranded.iter().filter(|stranded| stranded.is_certain() == is_certain);
+            such.map(|stranded| stranded.workload.to_string()).collect::<Vec<_>>()
+        });
         let unlisted: Vec<_> = impact.gaps.iter().map(|gap| gap.resource.to_string()).collect();
         let found = [
             (HazardKind::Evict, pods > 0, format!("evicts {}", count(pods, "pod"))),
@@ -240,6 +251,11 @@ impl Judgement {
                 HazardKind::Strand,
                 !stranded.is_empty(),
                 format!("leaves {} with no node to run on", some_of(&stranded, 3)),
+            ),
+            (
+                HazardKind::Strand,
+                !unsure.is_empty(),
+                format!("may leave {} without a place", some_of(&unsure, 3)),
             ),
             (
                 HazardKind::Unknown,

@@ -25,6 +25,8 @@ pub(super) enum Hazard {
     Rolls,
     /// These workloads are left with no Node that fits them.
     Strands(Vec<String>),
+    /// The pods of these workloads are not sure of a place.
+    MayStrand(Vec<String>),
     /// These DaemonSets no longer select some Nodes, so their pods there are deleted.
     RemovesDaemons(Vec<String>),
     /// Someone else's value of this key is replaced.
@@ -81,7 +83,7 @@ impl Hazard {
             Self::Renames(_) => HazardKind::Rename,
             Self::Deletes(_) => HazardKind::Delete,
             Self::Rolls => HazardKind::Replace,
-            Self::Strands(_) => HazardKind::Strand,
+            Self::Strands(_) | Self::MayStrand(_) => HazardKind::Strand,
             Self::Overwrites(_) | Self::Undoes(..) => HazardKind::Overwrite,
             Self::Moves(_) => HazardKind::Move,
             Self::Runs(..) | Self::Interrupts => HazardKind::Run,
@@ -100,6 +102,7 @@ impl Hazard {
             Self::Rolls
             | Self::Interrupts
             | Self::Strands(_)
+            | Self::MayStrand(_)
             | Self::RemovesDaemons(_)
             | Self::Unknown(_) => String::new(),
         }
@@ -120,6 +123,11 @@ impl Hazard {
             Self::Rolls => format!("{subject} deletes the machines of {nodes}, and makes others"),
             Self::Strands(workloads) => format!(
                 "{subject} leaves {} with no node to run on: {}",
+                count(workloads.len(), "workload"),
+                some_of(workloads, 3)
+            ),
+            Self::MayStrand(workloads) => format!(
+                "{subject} may leave {} without a place, or have others preempted: {}",
                 count(workloads.len(), "workload"),
                 some_of(workloads, 3)
             ),
@@ -195,7 +203,9 @@ fn approval_code(declarations: &Declarations, owner: &Owner, hazard: &Hazard, re
         _ if declarations.deleted_objects.contains(owner) => {
             json!([hazard.detail(), BTreeSet::from_iter(&reach.nodes)]).to_string()
         }
-        Hazard::Strands(_) | Hazard::RemovesDaemons(_) if is_implied => declarations.digest(),
+        Hazard::Strands(_) | Hazard::MayStrand(_) | Hazard::RemovesDaemons(_) if is_implied => {
+            declarations.digest()
+        }
         _ => hazard.detail(),
     };
     // A group's machines take their image and their join from the cluster, unless it names its own.

@@ -116,6 +116,10 @@ impl Subject<'_> {
         if !is_urgent && pass.timed_out.contains(&(self.group.clone(), request.owner())) {
             return Err(Decision::waiting(Wait::Turn, "another node's drain has timed out").into());
         }
+        // Until then a group that lacks some machines would look complete.
+        if self.context.demands.is_none() {
+            return Err(Decision::waiting(Wait::Turn, "the size of its group is yet to be seen").into());
+        }
         // One that is backing off lets others by.
         if self.memory.retry_at.is_some_and(|time| !self.context.is_due(time)) {
             return Err(Decision::waiting(Wait::Turn, "it is tried again shortly").into());

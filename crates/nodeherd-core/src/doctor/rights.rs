@@ -109,6 +109,8 @@ pub fn needs(state: Option<&ClusterState>, duties: Duties<'_>) -> Vec<Need> {
             &[
                 may(&["list"], "", &["pods", "replicationcontrollers"]),
                 may(&["list"], "policy", &["poddisruptionbudgets"]),
+                may(&["list"], "", &["persistentvolumeclaims", "persistentvolumes", "namespaces"]),
+                may(&["list"], "storage.k8s.io", &["csinodes"]),
                 may(&["list"], "apps", &["deployments", "statefulsets", "daemonsets", "replicasets"]),
                 may(&["list"], "batch", &["jobs", "cronjobs"]),
             ],

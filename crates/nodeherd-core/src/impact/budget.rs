@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::eviction::{Going, PodRemoval};
-use super::node_diffs::NodeDiffs;
-use super::objects::{BudgetObject, requirements};
+use super::finding::Stranded;
+use super::objects::{BudgetObject, LabelSelector};
 use super::pod_index::{Pod, PodIndex};
 use super::projection::Drain;
-use super::stranding::Stranded;
 use crate::model::selector::{Requirement, Test};
 
 /// What a budget does to the evictions that ask it.
@@ -70,10 +69,7 @@ impl<'a> Index<'a> {
     fn new(budgets: &'a [BudgetObject]) -> Self {
         let mut index = Self::default();
         for (place, BudgetObject { metadata, spec, .. }) in budgets.iter().enumerate() {
-            let all = spec
-                .selector
-                .as_ref()
-                .and_then(|selector| requirements(&selector.match_labels, &selector.match_expressions));
+            let all = spec.selector.as_ref().and_then(LabelSelector::parsed);
             let required = all.iter().flatten().find_map(|requirement| match &requirement.test {
                 Test::In(values) => Some((&requirement.key, values)),
                 _ => None,
@@ -121,16 +117,12 @@ fn needs_leave(pod: &Pod, BudgetObject { spec, status, .. }: &BudgetObject) -> b
     !pod.is_pending && (pod.is_ready || !spares_unready)
 }
 
-pub(super) fn uses(
-    node_diffs: &NodeDiffs,
-    pod_index: &PodIndex,
-    going: &Going<'_>,
-    stranded: &[Stranded],
-) -> Vec<BudgetUse> {
+pub(super) fn uses(pod_index: &PodIndex, going: &Going<'_>, stranded: &[Stranded]) -> Vec<BudgetUse> {
     let index = Index::new(&pod_index.budgets);
-    let stranded: BTreeSet<_> = stranded.iter().map(|stranded| &stranded.workload).collect();
+    let stranded: BTreeSet<_> =
+        stranded.iter().filter(|stranded| stranded.is_certain()).map(|stranded| &stranded.workload).collect();
     let mut by_budget = BTreeMap::<_, (&BudgetObject, BudgetCounts)>::new();
-    for (pod, departure) in going {
+    for (pod, diff, departure) in going {
         let covering = index.covering(pod);
         let root = pod_index.root(&pod.controller);
         for budget in covering.iter().filter_map(|place| pod_index.budgets.get(*place)) {
@@ -143,8 +135,7 @@ pub(super) fn uses(
             counts.deleted += usize::from(!is_asked && pod.is_ready);
             counts.lost += usize::from(is_charged && (root.is_bare() || stranded.contains(root)));
             counts.overlaps |= is_asked && !pod.is_pending && covering.len() > 1;
-            counts.is_forced |=
-                is_charged && node_diffs.diffs.get(pod.diff).is_some_and(|diff| diff.drain == Drain::Forced);
+            counts.is_forced |= is_charged && diff.drain == Drain::Forced;
         }
     }
     let each = by_budget.into_iter().map(|((namespace, name), (budget, counts))| {

@@ -47,6 +47,7 @@ impl<'a> Matcher<'a> {
                     .chain(expressions.map(|expression| &expression.key))
                     .map(String::as_str),
             );
+            keys.extend(spec.required_keys());
         }
         keys.remove(HOSTNAME);
 

@@ -65,10 +65,11 @@ impl Matcher<'_> {
     }
     pub(super) fn daemon_sets(&self) -> (Vec<DaemonShift>, Dropped) {
         let mut running = HashMap::<_, Vec<_>>::new();
-        for (place, pod) in
-            self.pod_index.pods.iter().enumerate().filter(|(_, pod)| pod.controller.is_daemon())
-        {
-            running.entry((&*pod.controller, pod.diff)).or_default().push(place);
+        let homes = self.node_diffs.homes_of(&self.pod_index.pods);
+        for (place, (pod, home)) in self.pod_index.pods.iter().zip(homes).enumerate() {
+            if let Some(home) = home.filter(|_| pod.controller.is_daemon()) {
+                running.entry((&*pod.controller, home)).or_default().push(place);
+            }
         }
         let mut shifts = Vec::new();
         let mut dropped = Dropped::new();

@@ -1,12 +1,14 @@
 //! The running pods that a change removes from their Nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::cause::Cause;
 use super::daemon::Dropped;
-use super::node_diffs::NodeDiffs;
+use super::fit::Constraints;
+use super::node_diffs::{NodeDiff, NodeDiffs};
 use super::pod_index::{Pod, PodIndex, WorkloadId};
+use super::pod_spec::PodSpec;
 use super::projection::Drain;
 use crate::model::toleration::PodFate;
 
@@ -28,6 +30,8 @@ pub struct Departure {
     pub node: String,
     /// How.
     pub manner: PodRemoval,
+    /// Whether it has an `emptyDir`, whose data goes with it.
+    pub has_empty_dir: bool,
     /// Why. Pods that go for the same reasons share the list.
     pub causes: Arc<[Cause]>,
 }
@@ -43,53 +47,100 @@ pub struct Eviction {
     pub departures: Vec<Departure>,
 }
 
-pub(super) type Going<'a> = Vec<(&'a Pod, Departure)>;
+pub(super) type Going<'a> = Vec<(&'a Pod, &'a NodeDiff, Departure)>;
 
-pub(super) fn going<'a>(node_diffs: &NodeDiffs, pod_index: &'a PodIndex, mut dropped: Dropped) -> Going<'a> {
-    let mut shared = BTreeMap::<_, Arc<[Cause]>>::new();
-    let each = pod_index.pods.iter().enumerate().filter_map(|(place, pod)| {
-        let diff = node_diffs.diffs.get(pod.diff)?;
-        let tolerations = &pod_index.specs.get(pod.spec)?.tolerations;
-        let before = diff.before.as_ref()?;
-        let written = diff.written.as_ref()?;
-        let [was, fate] = [before, written].map(|shape| PodFate::of(tolerations, &shape.taints));
-        if diff.drain == Drain::Whole {
-            let departure = Departure {
-                name: pod.name.clone(),
-                node: before.name.clone(),
-                manner: PodRemoval::Evicted,
-                causes: [Cause::Drained].into(),
-            };
-            return (!pod.controller.is_daemon()).then_some((pod, departure));
+/// How and why the taints that are written, or its DaemonSet, remove a pod. `dropped` is why the latter does.
+fn removal(
+    pod: &Pod,
+    spec: &PodSpec,
+    diff: &NodeDiff,
+    dropped: Option<BTreeSet<Cause>>,
+) -> Option<(PodRemoval, BTreeSet<Cause>)> {
+    let before = diff.before.as_ref()?;
+    let written = diff.written.as_ref()?;
+    let [was, fate] = [before, written].map(|shape| PodFate::of(&spec.tolerations, &shape.taints));
+    let manner = match (was, fate) {
+        (PodFate::Now, _) => return None,
+        _ if dropped.is_some() => PodRemoval::Deleted(0),
+        (_, PodFate::Now) if pod.controller.is_daemon() || diff.drain == Drain::None => {
+            PodRemoval::Deleted(0)
         }
-        let manner = match (was, fate) {
-            (PodFate::Now, _) => return None,
-            _ if dropped.contains_key(&place) => PodRemoval::Deleted(0),
-            (_, PodFate::Now) if pod.controller.is_daemon() || diff.drain == Drain::None => {
-                PodRemoval::Deleted(0)
-            }
-            (_, PodFate::Now) => PodRemoval::Evicted,
-            (PodFate::Stays, PodFate::After(seconds)) => PodRemoval::Deleted(seconds),
-            // Kubernetes does not reset a clock that is running.
-            _ => return None,
+        (_, PodFate::Now) => PodRemoval::Evicted,
+        (PodFate::Stays, PodFate::After(seconds)) => PodRemoval::Deleted(seconds),
+        // Kubernetes does not reset a clock that is running.
+        _ => return None,
+    };
+    let mut causes = dropped.unwrap_or_default();
+    let decides =
+        |taint| fate != PodFate::Stays && PodFate::of(&spec.tolerations, std::slice::from_ref(taint)) == fate;
+    causes.extend(
+        written.taints.iter().filter(|taint| !before.has(taint) && decides(*taint)).map(Cause::taint),
+    );
+    Some((manner, causes))
+}
+
+/// Why a Node is drained of all its pods.
+fn emptying(diff: &NodeDiff) -> Option<Cause> {
+    match &diff.after {
+        _ if diff.drain == Drain::Whole => Some(Cause::Drained),
+        None => Some(Cause::Deleted),
+        Some(after) => (after.name != diff.node).then_some(Cause::Replaced),
+    }
+}
+
+/// The pods that go, and those that stay only until their kubelet restarts and admits them again.
+pub(super) fn going<'a>(
+    node_diffs: &'a NodeDiffs,
+    pod_index: &'a PodIndex,
+    mut dropped: Dropped,
+) -> (Going<'a>, Going<'a>) {
+    let mut shared = BTreeMap::<_, Arc<[Cause]>>::new();
+    let mut constraints = HashMap::new();
+    let mut going = Going::new();
+    let mut deselected = Going::new();
+    for (place, (pod, home)) in pod_index.pods.iter().zip(node_diffs.homes_of(&pod_index.pods)).enumerate() {
+        let Some(diff) =
+            home.map(|home| &node_diffs.diffs[home]).filter(|diff| diff.changes() && !pod.is_mirror)
+        else {
+            continue;
         };
-        let mut causes: BTreeSet<_> = dropped.remove(&place).unwrap_or_default();
-        let decides =
-            |taint| fate != PodFate::Stays && PodFate::of(tolerations, std::slice::from_ref(taint)) == fate;
-        causes.extend(
-            written.taints.iter().filter(|taint| !before.has(taint) && decides(*taint)).map(Cause::taint),
-        );
-        let causes = shared.entry(causes).or_insert_with_key(|all| all.iter().cloned().collect()).clone();
-        let name = pod.name.clone();
-        let node = before.name.clone();
-        Some((pod, Departure { name, node, manner, causes }))
-    });
-    each.collect()
+        let spec = &pod_index.specs[pod.spec];
+        let is_daemon = pod.controller.is_daemon();
+        let drained =
+            || emptying(diff).filter(|_| !is_daemon).map(|cause| (PodRemoval::Evicted, [cause].into()));
+        let (list, (manner, causes)) = match (
+            removal(pod, spec, diff, dropped.remove(&place)).or_else(drained),
+            &diff.before,
+            &diff.after,
+        ) {
+            (Some(removal), ..) => (&mut going, removal),
+            (None, Some(before), Some(after)) if !is_daemon => {
+                let needs = constraints.entry(pod.spec).or_insert_with(|| Constraints::new(spec));
+                (&mut deselected, (PodRemoval::Deleted(0), needs.deselection(before, after)))
+            }
+            _ => continue,
+        };
+        if !causes.is_empty() {
+            let causes = shared.entry(causes).or_insert_with_key(|all| all.iter().cloned().collect()).clone();
+            list.push((
+                pod,
+                diff,
+                Departure {
+                    name: pod.name.clone(),
+                    node: diff.node.clone(),
+                    manner,
+                    has_empty_dir: spec.has_empty_dir,
+                    causes,
+                },
+            ));
+        }
+    }
+    (going, deselected)
 }
 
 pub(super) fn by_workload(pod_index: &PodIndex, going: Going<'_>) -> Vec<Eviction> {
     let mut departures = BTreeMap::<_, Vec<_>>::new();
-    for (pod, departure) in going {
+    for (pod, _, departure) in going {
         departures.entry(pod_index.root(&pod.controller)).or_default().push(departure);
     }
     let workloads = pod_index.workloads();

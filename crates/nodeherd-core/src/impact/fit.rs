@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::objects::{Expression, PodSpec, TermObject, requirements};
+use super::objects::{Expression, TermObject, requirements};
+use super::pod_spec::PodSpec;
 use crate::model::keys::{GATE, OUR_PREFIX, Policy, REVISION, label_policy};
 use crate::model::node::{Node, NodeLabels, NodeTaint};
 use crate::model::selector::{Requirement, Test};
@@ -157,6 +158,18 @@ impl Constraints {
             term.names.push((spec.node_name.clone(), true));
         }
         Self { terms, tolerations: spec.tolerations.clone(), is_placed }
+    }
+
+    /// With the topology keys that its spread and its pod affinity need a Node to have. Every Node has a hostname.
+    pub fn with_topology_keys(spec: &PodSpec) -> Self {
+        let mut needs = Self::new(spec);
+        let keys = spec.required_keys().filter(|key| *key != HOSTNAME && !needs.is_placed);
+        let required: Vec<_> =
+            keys.filter_map(|key| Requirement::from_parts(key, "Exists", &[]).ok()).collect();
+        for term in &mut needs.terms {
+            term.labels.extend(required.iter().cloned());
+        }
+        needs
     }
 
     /// With the tolerations that the DaemonSet controller gives each of its pods.

@@ -14,14 +14,19 @@ mod cause;
 mod classes;
 mod daemon;
 mod eviction;
+mod finding;
 mod fit;
 mod node_diffs;
 mod objects;
+mod placement;
 mod pod_index;
+mod pod_spec;
 mod projection;
 mod resource;
+mod storage;
 mod stranding;
 mod template;
+mod workload_objects;
 
 use std::collections::BTreeMap;
 
@@ -36,14 +41,18 @@ pub use self::daemon::{DaemonLoss, DaemonShift};
 pub use self::eviction::{Departure, Eviction, PodRemoval};
 pub use self::pod_index::{PodIndex, WorkloadId};
 
+pub use self::finding::{Filter, Finding, Outlook, Stranded, StrandingReason};
 pub use self::node_diffs::NodeDiffs;
-pub use self::objects::{BudgetObject, PodObject, PodSpec, WorkloadObject};
+pub use self::objects::{BudgetObject, NamespaceObject};
+pub use self::placement::{GroupFit, PodExplanation};
+pub use self::pod_spec::PodSpec;
 pub use self::projection::ProjectedState;
 pub use self::resource::{Gap, Resource};
-pub use self::stranding::{Stranded, StrandingReason};
+pub use self::storage::{ClaimObject, CsiNodeObject, Storage, VolumeObject};
+pub use self::workload_objects::{PodObject, WorkloadObject};
 
 /// What no verdict here covers.
-pub const LIMITS: &str = "Capacity, volumes and inter-pod rules are not judged.";
+pub const LIMITS: &str = "This is by kube-scheduler's default filters, for the pods that exist now.";
 
 /// What a change does to the pods of one cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -52,7 +61,9 @@ pub struct Impact {
     pub evictions: Vec<Eviction>,
     /// The disruption budgets that cover any of them.
     pub budgets: Vec<BudgetUse>,
-    /// The workloads that fit some Node before, and none after.
+    /// The pods that stay on Nodes which they no longer select. A kubelet that restarts fails them.
+    pub until_restart: Vec<Eviction>,
+    /// The workloads that have a place before, and are not sure of one after.
     pub stranded: Vec<Stranded>,
     /// The DaemonSets that lose or gain Nodes.
     pub daemon_sets: Vec<DaemonShift>,
@@ -83,15 +94,16 @@ pub fn is_invisible_to_pods<'a>(
 }
 
 impl NodeDiffs {
-    /// Judges the pods and workloads of a pod index that was taken for this set of diffs.
+    /// Judges the pods and workloads of a cluster.
     pub fn judge(&self, pod_index: &PodIndex) -> Impact {
         let matcher = classes::Matcher::new(self, pod_index);
-        let stranded = matcher.stranded();
+        let stranded = all_stranded(&matcher);
         let (daemon_sets, dropped) = matcher.daemon_sets();
-        let going = eviction::going(self, pod_index, dropped);
+        let (going, deselected) = eviction::going(self, pod_index, dropped);
         Impact {
-            budgets: budget::uses(self, pod_index, &going, &stranded),
+            budgets: budget::uses(pod_index, &going, &stranded),
             evictions: eviction::by_workload(pod_index, going),
+            until_restart: eviction::by_workload(pod_index, deselected),
             stranded,
             daemon_sets,
             gaps: pod_index.gaps(),
@@ -104,8 +116,21 @@ impl NodeDiffs {
         classes::Matcher::new(self, pod_index).daemon_losses()
     }
 
-    /// Only the workloads that are stranded. The pod index may have been taken for any set of diffs.
+    /// Only the workloads that are stranded.
     pub fn stranded(&self, pod_index: &PodIndex) -> Vec<Stranded> {
-        classes::Matcher::new(self, pod_index).stranded()
+        all_stranded(&classes::Matcher::new(self, pod_index))
     }
+
+    /// Why a pod can or cannot run in each group. None if there is no such pod, or it has ended.
+    pub fn explain_pod(&self, pod_index: &PodIndex, namespace: &str, name: &str) -> Option<PodExplanation> {
+        placement::explain(&classes::Matcher::new(self, pod_index), namespace, name)
+    }
+}
+
+fn all_stranded(matcher: &classes::Matcher<'_>) -> Vec<Stranded> {
+    let mut stranded = matcher.stranded();
+    let unplaced =
+        placement::unplaced(matcher, &stranded.iter().map(|stranded| &stranded.workload).collect());
+    stranded.extend(unplaced);
+    stranded
 }

@@ -1,23 +1,57 @@
 //! Each Node before and after a change, with the Nodes that groups have yet to make.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::cause::Cause;
-use super::fit::SchedulerView;
+use super::fit::{Constraints, SchedulerView};
+use super::pod_index::{Pod, PodIndex};
 use super::projection::{Authors, Drain, ProjectedNode, ProjectedState};
+use super::resource::Resource;
 use super::template::seeds;
 use crate::machine::{Forecast, MachineFate};
-use crate::model::keys::NODEGROUP;
+use crate::model::cluster::Group;
+use crate::model::keys::{NODEGROUP, ZONE};
 use crate::model::name::{Name, Owner};
 use crate::model::node::{Node, NodeTaint};
+use crate::model::quantity::Resources;
+use crate::model::toleration::PodFate;
 use crate::plan::UNBORN;
 
 type Projections<'a> = (Option<&'a ProjectedState<'a>>, &'a ProjectedState<'a>);
 type Fates<'a> = BTreeMap<&'a str, &'a Forecast>;
 
+/// The most new machines of one group that are laid out on paper.
+const MOST_NEW: usize = 5000;
+
+/// Whether a Node is there to take pods.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Existence {
+    Present,
+    /// Its group is about to make it.
+    Planned,
+    /// It stands for the first machines of a group, of which little is known.
+    Guessed,
+    /// An autoscaler may add so many like it.
+    Spare(usize),
+}
+
+impl Existence {
+    pub fn is_certain(self) -> bool {
+        !matches!(self, Self::Spare(_))
+    }
+}
+
 /// One Node, or all that a group without Nodes would make.
+#[derive(Clone)]
 pub(super) struct NodeDiff {
+    /// The name of the Node, or of the one that a new machine is like.
+    pub node: String,
+    pub existence: Existence,
+    /// What it has for pods afterwards, if that is known.
+    pub allocatable: Option<Resources>,
+    /// Whether it may be among the machines that Cluster API chooses to delete.
+    pub may_go: bool,
     pub before: Option<Arc<SchedulerView>>,
     /// The Node once it is written to, which is what its pods live through. None for a template.
     pub written: Option<Arc<SchedulerView>>,
@@ -33,8 +67,55 @@ pub(super) struct NodeDiff {
 }
 
 impl NodeDiff {
+    /// A Node that stays as it is.
+    fn steady(node: &Node, view: Arc<SchedulerView>, group: &Name) -> Self {
+        Self {
+            node: node.name.clone(),
+            existence: Existence::Present,
+            allocatable: Some(node.allocatable.clone()),
+            may_go: false,
+            before: Some(view.clone()),
+            written: Some(view.clone()),
+            after: Some(view.clone()),
+            lasting: Some(view),
+            group: group.clone(),
+            origin: None,
+            authors: Arc::default(),
+            drain: Drain::None,
+        }
+    }
+
+    /// A Node that is yet to be made.
+    fn unborn(group: &Name, existence: Existence, view: Option<Arc<SchedulerView>>) -> Self {
+        Self {
+            node: String::new(),
+            existence,
+            allocatable: None,
+            may_go: false,
+            before: None,
+            written: None,
+            after: view.clone(),
+            lasting: view,
+            group: group.clone(),
+            origin: None,
+            authors: Arc::default(),
+            drain: Drain::None,
+        }
+    }
+
     pub fn changes(&self) -> bool {
-        self.before.is_some() && (self.before != self.after || self.is_rewritten())
+        self.before.is_some() && (self.before != self.after || self.is_rewritten() || self.may_go)
+    }
+
+    /// Whether a pod can land here until the change closes the Node to it, and then stays.
+    pub fn keeps_but_bars(&self, needs: &Constraints) -> bool {
+        let (Some(before), Some(lasting)) = (&self.before, &self.lasting) else { return false };
+        let keeps = || {
+            before.name == lasting.name
+                && self.drain != Drain::Whole
+                && PodFate::of(&needs.tolerations, &lasting.taints) == PodFate::Stays
+        };
+        before != lasting && needs.fits(before) && !needs.fits(lasting) && keeps()
     }
 
     pub fn is_rewritten(&self) -> bool {
@@ -69,6 +150,8 @@ impl Lists {
 #[derive(Default)]
 pub struct NodeDiffs {
     pub(super) diffs: Vec<NodeDiff>,
+    /// How many machines of each group Cluster API is to choose and delete.
+    pub(super) unnamed_deletions: BTreeMap<Name, usize>,
 }
 
 impl NodeDiffs {
@@ -85,7 +168,9 @@ impl NodeDiffs {
         let diffs = nodes
             .iter()
             .map(|node| diff(node, SchedulerView::of(node), (stored, proposed), &fates, &mut lists));
-        Self::of(diffs).with_templates(nodes, (stored, proposed), machines)
+        Self::of(diffs)
+            .with_templates(nodes, (stored, proposed), machines)
+            .with_machines(proposed, (machines, losses))
     }
 
     /// What is this change's own doing. A paused Node counts as resumed.
@@ -112,31 +197,116 @@ impl NodeDiffs {
             let diff = diff(&node, before, (stored, proposed), &fates, &mut lists);
             NodeDiff { written: None, authors: merged(due, &diff.authors), ..diff }
         });
-        Self::of(diffs).with_templates(nodes, (stored, proposed), machines)
+        Self::of(diffs)
+            .with_templates(nodes, (stored, proposed), machines)
+            .with_machines(proposed, (machines, losses))
     }
 
-    /// What draining one of these Nodes does. Each comes with its group.
-    pub fn of_drain<'a>(nodes: impl Iterator<Item = (&'a Node, &'a Name)>, drained: &str) -> Self {
+    /// What draining one of these Nodes does.
+    pub fn of_drain(nodes: &[Node], state: &ProjectedState<'_>, drained: &str) -> Self {
         let mut lists = Lists::default();
-        Self::of(nodes.map(|(node, group)| {
-            let before = lists.share(SchedulerView::of(node));
-            let is_drained = node.name == drained;
-            let after = if is_drained {
-                Arc::new(SchedulerView::of(&Node { unschedulable: true, ..node.clone() }))
-            } else {
-                before.clone()
-            };
-            NodeDiff {
-                before: Some(before),
-                written: Some(after.clone()),
-                after: Some(after.clone()),
-                lasting: Some(after),
-                group: group.clone(),
-                origin: None,
-                authors: Arc::default(),
-                drain: if is_drained { Drain::Whole } else { Drain::None },
+        Self::of(nodes.iter().map(|node| {
+            let group = &state.end(node).group;
+            let steady = NodeDiff::steady(node, lists.share(SchedulerView::of(node)), group);
+            if node.name != drained {
+                return steady;
             }
+            let cordoned = Arc::new(SchedulerView::of(&Node { unschedulable: true, ..node.clone() }));
+            NodeDiff { before: steady.before, drain: Drain::Whole, ..NodeDiff::steady(node, cordoned, group) }
         }))
+        .with_machines(state, (&[], &[]))
+    }
+
+    /// The Nodes as they are, and one that is yet to be made for each group that makes machines and has none.
+    pub fn as_they_are(nodes: &[Node], state: &ProjectedState<'_>) -> Self {
+        let makers = state
+            .state
+            .groups_in_force()
+            .filter(|(group, spec)| state.state.driver_of(&group.name, spec).makes_machines());
+        let first = |(group, _): (&Group, _)| Forecast {
+            group: group.name.clone(),
+            fate: MachineFate::Create,
+            reason: String::new(),
+            count: 1,
+            machines: Vec::new(),
+        };
+        let diffs = nodes
+            .iter()
+            .map(|node| NodeDiff::steady(node, Arc::new(SchedulerView::of(node)), &state.end(node).group));
+        Self::of(diffs).with_templates(nodes, (None, state), &makers.map(first).collect::<Vec<_>>())
+    }
+
+    /// For each pod, the place of its Node.
+    pub(super) fn homes_of(&self, pods: &[Pod]) -> Vec<Option<usize>> {
+        let present = self.diffs.iter().enumerate().filter(|(_, diff)| diff.existence == Existence::Present);
+        let places: HashMap<_, _> = present.map(|(place, diff)| (diff.node.as_str(), place)).collect();
+        pods.iter().map(|pod| places.get(&*pod.node).copied()).collect()
+    }
+
+    /// Whether a pod is, or for all that is known may be, on a Node that changes.
+    pub fn can_touch_budgets(&self, pod_index: &PodIndex) -> bool {
+        let is_on_one =
+            || self.homes_of(&pod_index.pods).into_iter().flatten().any(|home| self.diffs[home].changes());
+        self.matters() && (pod_index.lacks(Resource::Pods) || is_on_one())
+    }
+
+    /// Adds the machines that groups with Nodes are about to make, or may make by themselves, each like one of those
+    /// Nodes. Marks the Nodes among which Cluster API chooses.
+    fn with_machines(
+        mut self,
+        proposed: &ProjectedState<'_>,
+        (machines, losses): (&[Forecast], &[Forecast]),
+    ) -> Self {
+        let mut models = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let mut sizes = BTreeMap::<_, usize>::new();
+        for diff in self.diffs.iter().filter(|diff| diff.existence == Existence::Present) {
+            let Some(view) = &diff.lasting else { continue };
+            *sizes.entry(&diff.group).or_default() += 1;
+            // A taint that only some of them have is not their group's.
+            let model =
+                models.entry(&diff.group).or_default().entry(view.labels.get(ZONE)).or_insert((diff, view));
+            if view.taints.len() < model.1.taints.len() {
+                *model = (diff, view);
+            }
+        }
+        let like = |group: &Name, existence| {
+            let new = move |(diff, view): &(&NodeDiff, &Arc<SchedulerView>)| {
+                let view = Arc::new(SchedulerView::clone(view).on_new_machine());
+                NodeDiff {
+                    node: diff.node.clone(),
+                    allocatable: diff.allocatable.clone(),
+                    ..NodeDiff::unborn(&diff.group, existence, Some(view))
+                }
+            };
+            models.get(group).into_iter().flat_map(BTreeMap::values).map(new).collect::<Vec<_>>()
+        };
+        let mut added = Vec::new();
+        for made in machines.iter().filter(|forecast| forecast.fate == MachineFate::Create) {
+            added.extend(
+                like(&made.group, Existence::Planned).into_iter().cycle().take(made.count.min(MOST_NEW)),
+            );
+        }
+        for group in proposed.elastic() {
+            let headroom = proposed.most_nodes(group).saturating_sub(sizes.get(group).copied().unwrap_or(0));
+            added.extend(like(group, Existence::Spare(headroom)).into_iter().filter(|_| headroom > 0));
+        }
+        for loss in
+            losses.iter().filter(|loss| loss.fate != MachineFate::Create && loss.count > loss.machines.len())
+        {
+            if loss.fate == MachineFate::Delete {
+                *self.unnamed_deletions.entry(loss.group.clone()).or_default() +=
+                    loss.count - loss.machines.len();
+            }
+            for diff in self
+                .diffs
+                .iter_mut()
+                .filter(|diff| diff.group == loss.group && diff.existence == Existence::Present)
+            {
+                diff.may_go = true;
+            }
+        }
+        self.diffs.extend(added);
+        self
     }
 
     /// Most Nodes change for the same few reasons, which are kept once.
@@ -146,7 +316,7 @@ impl NodeDiffs {
             let authors = known.entry(diff.authors.clone()).or_insert(diff.authors).clone();
             NodeDiff { authors, ..diff }
         });
-        Self { diffs: diffs.collect() }
+        Self { diffs: diffs.collect(), ..Self::default() }
     }
 
     /// A group's own Nodes tell best what its next ones are like, so only one without any gets a template.
@@ -181,18 +351,13 @@ impl NodeDiffs {
                 let (before, old) = template(stored.filter(|_| were.contains(group))).unzip();
                 let (after, new) = template(coming.contains(group).then_some(proposed)).unzip();
                 let authors = merged(old.unwrap_or_default(), &new.unwrap_or_default());
-                let group = group.clone();
-                let lasting = after.clone();
-                self.diffs.push(NodeDiff {
-                    before,
-                    written: None,
-                    after,
-                    lasting,
-                    group,
-                    origin: None,
-                    authors,
-                    drain: Drain::None,
-                });
+                let is_elastic = proposed.elastic().any(|elastic| elastic == group);
+                let existence = if is_elastic {
+                    Existence::Spare(proposed.most_nodes(group))
+                } else {
+                    Existence::Guessed
+                };
+                self.diffs.push(NodeDiff { before, authors, ..NodeDiff::unborn(group, existence, after) });
             }
         }
         self
@@ -206,7 +371,7 @@ impl NodeDiffs {
     /// The groups and rules that a stranding could be laid to.
     pub(crate) fn owners(&self) -> impl Iterator<Item = Owner> {
         self.diffs.iter().filter(|diff| diff.changes()).flat_map(|diff| {
-            let loses_machine = diff.after.as_ref().is_none_or(|node| node.name == UNBORN);
+            let loses_machine = diff.may_go || diff.after.as_ref().is_none_or(|node| node.name == UNBORN);
             diff.authors.values().cloned().chain(loses_machine.then(|| Owner::Group(diff.group.clone())))
         })
     }
@@ -266,9 +431,17 @@ fn diff(
     let sent =
         lapsed.as_ref().filter(|_| stored.is_some_and(|projection| projection.end(node).lapsed.is_none()));
     let loss = caused.get(node.name.as_str());
+    let lasting = heir(loss.or(all.get(node.name.as_str())), lapsed.as_ref().unwrap_or(&written));
+    let is_replaced = lasting.as_ref().is_some_and(|view| view.name == UNBORN);
+    let is_resized = is_replaced
+        && stored.is_none_or(|stored| stored.machine_type(&group) != proposed.machine_type(&group));
     NodeDiff {
+        node: node.name.clone(),
+        existence: Existence::Present,
+        allocatable: (!is_resized).then(|| node.allocatable.clone()),
+        may_go: false,
         after: heir(loss, sent.unwrap_or(&written)),
-        lasting: heir(loss.or(all.get(node.name.as_str())), lapsed.as_ref().unwrap_or(&written)),
+        lasting,
         before: Some(before),
         written: Some(written),
         group: loss.map_or(group, |forecast| forecast.group.clone()),

@@ -8,7 +8,6 @@ use serde::de::IgnoredAny;
 
 use crate::model::selector::Requirement;
 use crate::model::text::is_unprintable;
-use crate::model::toleration::Toleration;
 
 /// The length of the longest name that most kinds allow.
 pub(super) const NAME_LENGTH: usize = 253;
@@ -25,14 +24,14 @@ pub(super) fn printable(text: String, most: usize) -> String {
     line.chars().take(most).collect()
 }
 
-fn name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+pub(super) fn printable_name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     Ok(printable(String::deserialize(from)?, NAME_LENGTH))
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Metadata {
-    #[serde(deserialize_with = "name")]
+    #[serde(deserialize_with = "printable_name")]
     pub name: String,
     pub namespace: String,
     pub creation_timestamp: Option<Timestamp>,
@@ -53,7 +52,7 @@ pub(super) struct Annotations {
 pub(super) struct OwnerReference {
     pub api_version: String,
     pub kind: String,
-    #[serde(deserialize_with = "name")]
+    #[serde(deserialize_with = "printable_name")]
     pub name: String,
     pub controller: bool,
 }
@@ -113,77 +112,23 @@ pub(super) struct TermObject {
     pub match_fields: Vec<Expression>,
 }
 
-/// What a pod asks of its Node: the part of a pod's `spec` that is judged.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    pub(super) node_name: String,
-    pub(super) node_selector: BTreeMap<String, String>,
-    /// The terms of its required node affinity.
-    #[serde(rename = "affinity", deserialize_with = "required_terms")]
-    pub(super) terms: Option<Vec<TermObject>>,
-    pub(super) tolerations: Vec<Toleration>,
-    pub(super) host_network: bool,
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NodeSelector {
+    node_selector_terms: Option<Vec<TermObject>>,
 }
 
-fn required_terms<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<TermObject>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Affinity {
-        node_affinity: Option<NodeAffinity>,
+impl NodeSelector {
+    pub fn into_terms(self) -> Vec<TermObject> {
+        self.node_selector_terms.unwrap_or_default()
     }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct NodeAffinity {
-        required_during_scheduling_ignored_during_execution: Option<Required>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Required {
-        node_selector_terms: Option<Vec<TermObject>>,
-    }
-    let required = Option::<Affinity>::deserialize(from)?
-        .and_then(|affinity| affinity.node_affinity?.required_during_scheduling_ignored_during_execution);
-    Ok(required.map(|required| required.node_selector_terms.unwrap_or_default()))
 }
 
-/// A pod.
+/// A namespace.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct PodObject {
+pub struct NamespaceObject {
     pub(super) metadata: Metadata,
-    pub(super) spec: PodSpec,
-    pub(super) status: Status,
-}
-
-/// Any of [`super::Resource::WORKLOADS`].
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct WorkloadObject {
-    pub(super) metadata: Metadata,
-    pub(super) spec: WorkloadSpec,
-    pub(super) status: Status,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct WorkloadSpec {
-    template: Option<Template<PodSpec>>,
-    job_template: Option<Box<Template<WorkloadSpec>>>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Template<T> {
-    spec: Option<T>,
-}
-
-impl WorkloadSpec {
-    pub fn into_pod(self) -> Option<PodSpec> {
-        match self.job_template {
-            Some(job) => job.spec?.template?.spec,
-            None => self.template?.spec,
-        }
-    }
 }
 
 /// A PodDisruptionBudget.
@@ -203,11 +148,25 @@ pub(super) struct BudgetSpec {
     pub unhealthy_pod_eviction_policy: String,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct LabelSelector {
     pub match_labels: BTreeMap<String, String>,
     pub match_expressions: Vec<Expression>,
+}
+
+impl LabelSelector {
+    /// None if Kubernetes cannot parse it either.
+    pub fn parsed(&self) -> Option<Vec<Requirement>> {
+        requirements(&self.match_labels, &self.match_expressions)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.match_labels
+            .keys()
+            .chain(self.match_expressions.iter().map(|expression| &expression.key))
+            .map(String::as_str)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

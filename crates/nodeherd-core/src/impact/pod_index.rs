@@ -1,17 +1,19 @@
 //! The pods and workloads of a cluster, taken in one at a time and in any order.
 //!
-//! Equal constraints are kept once. A pod itself is kept only if its Node is written to.
+//! Equal constraints are kept once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::node_diffs::NodeDiffs;
-use super::objects::{BudgetObject, Metadata, NAME_LENGTH, PodObject, PodSpec, WorkloadObject, printable};
+use super::objects::{BudgetObject, Metadata, NAME_LENGTH, NamespaceObject, printable};
+use super::pod_spec::PodSpec;
 use super::resource::{Gap, Resource};
+use super::storage::{BoundClaim, Storage};
+use super::workload_objects::{PodObject, WorkloadObject};
 use crate::model::node::NodeLabels;
 
 const REVISION: &str = "controller-revision-hash";
@@ -76,11 +78,14 @@ impl WorkloadId {
     }
 }
 
-/// A pod on a Node that is written to.
+/// A pod that has neither ended nor been deleted.
 pub(super) struct Pod {
     pub name: String,
-    /// Its Node, among the diffs of the set of diffs.
-    pub diff: usize,
+    /// It is empty until the pod is scheduled.
+    pub node: Arc<str>,
+    pub claims: Box<[String]>,
+    /// Whether it stands for a static pod, which its kubelet runs whatever becomes of it.
+    pub is_mirror: bool,
     pub controller: Arc<WorkloadId>,
     pub spec: usize,
     pub labels: NodeLabels,
@@ -128,7 +133,11 @@ pub(super) struct Workload {
 /// What has been listed of a cluster.
 #[derive(Default)]
 pub struct PodIndex {
-    diffs: HashMap<String, usize>,
+    node_names: HashSet<Arc<str>>,
+    /// Claims, volumes and attach limits.
+    pub storage: Storage,
+    /// The labels of each namespace.
+    pub(super) namespaces: HashMap<String, NodeLabels>,
     spec_ids: HashMap<Arc<PodSpec>, usize>,
     pub(super) specs: Vec<Arc<PodSpec>>,
     by_controller: HashMap<Arc<WorkloadId>, ControllerPods>,
@@ -145,13 +154,6 @@ pub struct PodIndex {
 }
 
 impl PodIndex {
-    /// An empty pod index, which keeps what [`NodeDiffs::judge`] needs for this set of diffs.
-    pub fn new(node_diffs: &NodeDiffs) -> Self {
-        let written = node_diffs.diffs.iter().enumerate().filter(|(_, diff)| diff.is_rewritten());
-        let diffs = written.filter_map(|(index, diff)| Some((diff.before.as_ref()?.name.clone(), index)));
-        Self { diffs: diffs.collect(), ..Self::default() }
-    }
-
     fn share(&mut self, spec: PodSpec) -> usize {
         if let Some(id) = self.spec_ids.get(&spec) {
             return *id;
@@ -164,25 +166,28 @@ impl PodIndex {
     }
 
     /// Takes in a pod. One that has ended or is terminating is past harm, and only tells what the next
-    /// will ask for. A kubelet runs a static pod whatever becomes of its mirror.
+    /// will ask for.
     pub fn add_pod(&mut self, PodObject { metadata, mut spec, status }: PodObject) {
         let has_ended = matches!(status.phase.as_str(), "Succeeded" | "Failed");
         let is_terminating = metadata.deletion_timestamp.is_some();
         let is_live = !has_ended && !is_terminating;
-        let controller = WorkloadId::controller(&metadata);
+        let is_mirror = metadata.annotations.mirror.is_some();
+        let controller = WorkloadId::controller(&metadata).filter(|_| !is_mirror);
         let tells = |workload: &WorkloadId| {
             !workload.is_daemon() && !workload.is_bare() && (is_terminating || workload.is_listed())
         };
-        if metadata.annotations.mirror.is_some() || !(is_live || controller.as_ref().is_some_and(tells)) {
+        if !(is_live || controller.as_ref().is_some_and(tells)) {
             return;
         }
         let node = std::mem::take(&mut spec.node_name);
         let controller = Arc::new(controller.unwrap_or_else(|| WorkloadId::of(Resource::Pods, &metadata)));
         let is_settled = controller.is_daemon() || (controller.is_bare() && !node.is_empty());
-        if is_settled {
-            // Only its tolerations still count, and each pod of a DaemonSet has an affinity of its own.
-            spec = PodSpec { tolerations: spec.tolerations, ..PodSpec::default() };
+        if controller.is_daemon() {
+            // Each of its pods has an affinity of its own, which only names its Node.
+            spec.terms = None;
         }
+        spec.merge_label_keys(&metadata.labels);
+        let claims = std::mem::take(&mut spec.claims).into();
         let spec = self.share(spec);
         let entry = self.by_controller.entry(controller);
         let controller = entry.key().clone();
@@ -198,13 +203,21 @@ impl PodIndex {
         }
         siblings.pods += 1;
         siblings.specs.extend((!is_settled).then_some(spec));
-        if let Some(&diff) = self.diffs.get(&node) {
-            let is_pending = status.phase == "Pending";
-            let is_ready = status.is("Ready");
-            let name = metadata.name;
-            let labels = metadata.labels.into();
-            self.pods.push(Pod { name, diff, controller, spec, labels, is_pending, is_ready });
-        }
+        let node = self.node_names.get(node.as_str()).cloned().unwrap_or_else(|| node.into());
+        self.node_names.insert(node.clone());
+        let is_pending = status.phase == "Pending";
+        let is_ready = status.is("Ready");
+        self.pods.push(Pod {
+            name: metadata.name,
+            node,
+            claims,
+            is_mirror,
+            controller,
+            spec,
+            labels: metadata.labels.into(),
+            is_pending,
+            is_ready,
+        });
     }
 
     /// Takes in one of [`Resource::WORKLOADS`].
@@ -247,10 +260,31 @@ impl PodIndex {
         self.gaps.iter().cloned().collect()
     }
 
-    /// Whether a pod is, or for all that is known may be, on a Node that is written to.
-    pub fn can_touch_budgets(&self) -> bool {
-        let is_blind = self.gaps.iter().any(|gap| gap.resource == Resource::Pods);
-        !self.pods.is_empty() || (is_blind && !self.diffs.is_empty())
+    /// Takes in a namespace.
+    pub fn add_namespace(&mut self, NamespaceObject { metadata }: NamespaceObject) {
+        self.namespaces.insert(metadata.name, metadata.labels.into());
+    }
+
+    /// Whether any pod has a claim, so that [`Resource::STORAGE`] is needed.
+    pub fn has_claims(&self) -> bool {
+        self.pods.iter().any(|pod| !pod.claims.is_empty())
+    }
+
+    /// Whether any pod picks namespaces by their labels.
+    pub fn needs_namespaces(&self) -> bool {
+        self.specs.iter().any(|spec| spec.reads_namespaces())
+    }
+
+    pub(super) fn lacks(&self, resource: Resource) -> bool {
+        self.gaps.iter().any(|gap| gap.resource == resource)
+    }
+
+    /// The claims of a pod, each with its volume if it is bound.
+    pub(super) fn claims_of<'a>(
+        &'a self,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = (&'a str, Option<BoundClaim<'a>>)> {
+        pod.claims.iter().map(|claim| (claim.as_str(), self.storage.bound(&pod.controller.namespace, claim)))
     }
 
     pub(super) fn root<'a>(&'a self, controller: &'a WorkloadId) -> &'a WorkloadId {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::cluster::ClusterState;
 use crate::model::keys::{Key, NODEGROUP};
+use crate::model::machine_spec::Driver;
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
 use crate::model::owned;
@@ -131,6 +132,21 @@ impl<'a> ProjectedState<'a> {
         let mut record = owned::read(text).ok()?;
         record.get_mut(owner)?.via.take().filter(|via| via.starts_with("keys-"))?;
         Some(Node { owned: owned::write(&record), ..node.clone() })
+    }
+
+    /// What decides the size of a group's machines.
+    pub(super) fn machine_type(&self, group: &Name) -> Option<serde_json::Value> {
+        let spec = self.state.groups.get(group)?.in_force()?;
+        Some(match self.state.driver_of(group, spec) {
+            Driver::Capi(driver) => serde_json::json!(driver.infrastructure_template),
+            _ => serde_json::json!(spec.flavor_id.as_ref().or(self.state.cluster.spec.flavor_id.as_ref())),
+        })
+    }
+
+    /// How large a group may grow.
+    pub(super) fn most_nodes(&self, group: &Name) -> usize {
+        let most = self.state.groups.get(group).and_then(|group| group.in_force()?.max_node_count);
+        most.map_or(usize::MAX, |most| most as usize)
     }
 
     /// The groups that an autoscaler grows when a pod would fit them.

@@ -21,6 +21,14 @@ pub enum Resource {
     Jobs,
     /// CronJobs.
     CronJobs,
+    /// PersistentVolumeClaims.
+    Claims,
+    /// PersistentVolumes.
+    Volumes,
+    /// CSINodes.
+    CsiNodes,
+    /// Namespaces.
+    Namespaces,
 }
 
 impl Resource {
@@ -35,6 +43,9 @@ impl Resource {
         Self::CronJobs,
     ];
 
+    /// Those that say where a pod's volumes let it run.
+    pub const STORAGE: [Self; 3] = [Self::Claims, Self::Volumes, Self::CsiNodes];
+
     /// Its API group, its name in URLs and in rights, and its kind.
     pub fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
@@ -47,6 +58,10 @@ impl Resource {
             Self::ReplicationControllers => ("", "replicationcontrollers", "ReplicationController"),
             Self::Jobs => ("batch", "jobs", "Job"),
             Self::CronJobs => ("batch", "cronjobs", "CronJob"),
+            Self::Claims => ("", "persistentvolumeclaims", "PersistentVolumeClaim"),
+            Self::Volumes => ("", "persistentvolumes", "PersistentVolume"),
+            Self::CsiNodes => ("storage.k8s.io", "csinodes", "CSINode"),
+            Self::Namespaces => ("", "namespaces", "Namespace"),
         }
     }
 
@@ -59,6 +74,10 @@ impl Resource {
         match self {
             Self::Pods => "evictions, and the pods of no known workload".into(),
             Self::Budgets => "disruption budgets".into(),
+            Self::Claims => "pods that have claims".into(),
+            Self::Volumes => "where volumes can be reached".into(),
+            Self::CsiNodes => "attach limits".into(),
+            Self::Namespaces => "affinity across namespaces".into(),
             Self::DaemonSets | Self::CronJobs => format!("{}s", self.kind()),
             _ => format!("{}s that have no pods", self.kind()),
         }

@@ -4,33 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::cause::Cause;
 use super::classes::Matcher;
+use super::finding::{Filter, Finding, Outlook, Stranded, StrandingReason};
 use super::fit::{Constraints, SchedulerView};
-use super::pod_index::WorkloadId;
-use crate::model::name::Owner;
-
-/// One reason for which a workload loses Nodes.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct StrandingReason {
-    /// What happens to them.
-    pub cause: Cause,
-    /// The group or rule for whose sake it does.
-    pub owner: Owner,
-    /// How many they are. None are counted for a group that has yet to make its Nodes.
-    pub nodes: usize,
-}
-
-/// A workload that fits some Node before, and none after.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stranded {
-    /// The workload.
-    pub workload: WorkloadId,
-    /// How many pods it has.
-    pub pods: usize,
-    /// Why.
-    pub reasons: Vec<StrandingReason>,
-    /// How many Nodes it would still fit, were they not cordoned or unwell.
-    pub unavailable: usize,
-}
 
 type Loss = (Vec<StrandingReason>, usize);
 
@@ -39,10 +14,28 @@ impl Matcher<'_> {
         let mut losses = HashMap::new();
         let each = self.pod_index.workloads().into_iter().filter_map(|(id, workload)| {
             let (reasons, unavailable) = workload.specs.iter().find_map(|spec| {
-                let judged = || self.loss(&Constraints::new(self.pod_index.specs.get(*spec)?));
+                let judged = || self.loss(&Constraints::with_topology_keys(self.pod_index.specs.get(*spec)?));
                 losses.entry(*spec).or_insert_with(judged).clone()
             })?;
-            Some(Stranded { workload: id.clone(), pods: workload.pods, reasons, unavailable })
+            let filter = reasons.first().map(|reason| match reason.cause {
+                Cause::Taint { .. } => Filter::TaintToleration,
+                Cause::Drained => Filter::NodeUnschedulable,
+                Cause::Label { .. } | Cause::Deleted | Cause::Replaced => Filter::NodeAffinity,
+            });
+            let finding = Finding {
+                outlook: Outlook::NoNode,
+                filter,
+                detail: "no node has the labels and taints that it needs".into(),
+                pods: workload.pods,
+            };
+            Some(Stranded {
+                workload: id.clone(),
+                pods: workload.pods,
+                finding,
+                runs_on: false,
+                reasons,
+                unavailable,
+            })
         });
         each.collect()
     }

@@ -22,6 +22,7 @@ pub mod operation;
 pub mod owned;
 pub mod pod;
 pub mod problem;
+pub mod quantity;
 pub mod scope;
 pub mod selector;
 pub mod spec;

@@ -9,6 +9,7 @@ use super::disruption::{Disruption, DisruptionReason, DrainRequest, NodeOptOut};
 use super::keys::{DRAINING, GATE, Key};
 use super::name::{Name, Owner};
 use super::operation::Run;
+use super::quantity::Resources;
 use super::taint::Effect;
 
 pub use crate::model::node_labels::NodeLabels;
@@ -84,6 +85,8 @@ pub struct Node {
     pub unschedulable: bool,
     /// Whether it has the `nodeherd.io/cordoned` annotation.
     pub cordoned: bool,
+    /// What it has for pods.
+    pub allocatable: Resources,
     /// Changes with each start of its machine.
     pub boot_id: String,
     /// Its other conditions, less the kubelet's own while those are well.

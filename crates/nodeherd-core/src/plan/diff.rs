@@ -259,7 +259,10 @@ impl<'a> Draft<'a> {
                 }
             } else if !was_ours {
                 self.change(key, KeyAction::TakeOver, Some(value), &first.source.owner);
-                overwritten = current.filter(|current| *current != value);
+                // What a new Node has from join settings that only a lost store knew is nobody else's.
+                let is_from_launch =
+                    self.node.owned.is_none() && self.desired.unknown_revision(self.node).is_some();
+                overwritten = current.filter(|current| *current != value && !is_from_launch);
             } else if current != Some(value) {
                 self.change(key, KeyAction::Change, Some(value), &first.source.owner);
             }

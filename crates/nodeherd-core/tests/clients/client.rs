@@ -119,7 +119,7 @@ impl Client {
             &ProjectedState::new(&proposal.after, desired, now).given(summary, desired, nodes),
         );
         let node_diffs = &NodeDiffs::of_change(nodes, projections, (&[], &[]), false);
-        let pods = Some(PodEvidence { node_diffs, pod_index: &cluster.pods(node_diffs) });
+        let pods = Some(PodEvidence { node_diffs, pod_index: &cluster.pods() });
         let stored_plan = Summary::new(&stored, nodes, now);
         let missed =
             cluster.record.as_ref().and_then(|record| Some((record.missed_author(before)?, &stored_plan)));

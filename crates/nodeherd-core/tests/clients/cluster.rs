@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use nodeherd_core::impact::{NodeDiffs, PodIndex, Resource};
+use nodeherd_core::impact::{PodIndex, Resource};
 use nodeherd_core::lease::Lease;
 use nodeherd_core::model::node::Node;
 use nodeherd_core::record::ClusterRecord;
@@ -74,8 +74,8 @@ impl Cluster {
         self.put(edited);
     }
 
-    pub fn pods(&self, node_diffs: &NodeDiffs) -> PodIndex {
-        let mut pod_index = PodIndex::new(node_diffs);
+    pub fn pods(&self) -> PodIndex {
+        let mut pod_index = PodIndex::default();
         let mut spec = json!({"nodeSelector": {"edge": "yes"}, "tolerations": [{"operator": "Exists"}]});
         let daemon_set =
             json!({"metadata": {"namespace": "ns", "name": "proxy"}, "spec": {"template": {"spec": spec}}});

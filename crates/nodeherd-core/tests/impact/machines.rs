@@ -27,7 +27,7 @@ fn town(strategy: &str) -> (Town, String) {
 }
 
 #[test]
-fn a_change_that_comes_by_new_machines_strands_as_well_and_evicts_nothing() {
+fn a_change_that_comes_by_new_machines_strands_as_well_and_drains_the_old_ones() {
     let (mut town, machine) = town("replace");
     town.pod("bare", "", &machine, json!({}));
     assert!(!town.matters(&lxd("gpu", "replace")));
@@ -37,7 +37,7 @@ fn a_change_that_comes_by_new_machines_strands_as_well_and_evicts_nothing() {
     );
     let mut tainted = lxd("gpu", "replace");
     tainted["group/pool"]["node_taints"] = json!(["out:NoExecute"]);
-    assert_eq!((town.stranded_names(&tainted).len(), town.going(&tainted).len()), (1, 0));
+    assert_eq!((town.stranded_names(&tainted).len(), town.going(&tainted).len()), (1, 1));
 }
 
 #[test]

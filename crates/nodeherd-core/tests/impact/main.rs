@@ -5,6 +5,7 @@ mod daemon_sets;
 mod evictions;
 mod holds;
 mod machines;
+mod room;
 mod samples;
 mod size;
 mod stranding;

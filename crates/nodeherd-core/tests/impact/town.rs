@@ -43,7 +43,11 @@ pub fn affinity(terms: &Value) -> Value {
 impl Town {
     /// Nodes by name and keys, as [`node`] takes them, in step with the groups and rules of `stored`.
     pub fn new(nodes: &[(&str, &str)], stored: &Value) -> Self {
-        let nodes = nodes.iter().map(|(name, keys)| node(name, keys)).collect();
+        let allocatable = || from_value(json!({"cpu": "4", "memory": "8Gi", "pods": "110"})).unwrap();
+        let nodes = nodes
+            .iter()
+            .map(|(name, keys)| Node { allocatable: allocatable(), ..node(name, keys) })
+            .collect();
         let mut town =
             Self { world: World::new(), nodes, objects: Vec::new(), machines: Vec::new(), due: Vec::new() };
         town.store(stored);
@@ -91,7 +95,7 @@ impl Town {
         self.add(Resource::Budgets, json!({"metadata": metadata(name, ""), "spec": spec, "status": status}))
     }
 
-    fn add(&mut self, resource: Resource, object: Value) -> &mut Value {
+    pub fn add(&mut self, resource: Resource, object: Value) -> &mut Value {
         self.objects.push((resource, object));
         &mut self.objects.last_mut().unwrap().1
     }
@@ -128,12 +132,15 @@ impl Town {
         }
     }
 
-    fn pod_index(&self, node_diffs: &NodeDiffs) -> PodIndex {
-        let mut pod_index = PodIndex::new(node_diffs);
+    pub fn pod_index(&self) -> PodIndex {
+        let mut pod_index = PodIndex::default();
         for (resource, object) in self.objects.iter().cloned() {
             match resource {
                 Resource::Pods => pod_index.add_pod(from_value(object).unwrap()),
                 Resource::Budgets => pod_index.add_budget(from_value(object).unwrap()),
+                Resource::Claims => pod_index.storage.add_claim(from_value(object).unwrap()),
+                Resource::Volumes => pod_index.storage.add_volume(from_value(object).unwrap()),
+                Resource::CsiNodes => pod_index.storage.add_csi_node(from_value(object).unwrap()),
                 _ => pod_index.add_workload(resource, from_value(object).unwrap()),
             }
         }
@@ -146,7 +153,7 @@ impl Town {
 
     pub fn impact(&self, objects: &Value) -> Impact {
         let node_diffs = self.node_diffs(&self.propose(objects), true);
-        node_diffs.judge(&self.pod_index(&node_diffs))
+        node_diffs.judge(&self.pod_index())
     }
 
     pub fn holds(&self, objects: &Value) -> Vec<Harm> {
@@ -156,7 +163,7 @@ impl Town {
     /// The strandings of a proposal, given what came of the same files before.
     pub fn holds_after(&self, proposal: &Proposal, predecessor: Option<Predecessor<'_>>) -> Vec<Harm> {
         let node_diffs = self.node_diffs(proposal, false);
-        let pods = PodEvidence { node_diffs: &node_diffs, pod_index: &self.pod_index(&NodeDiffs::default()) };
+        let pods = PodEvidence { node_diffs: &node_diffs, pod_index: &self.pod_index() };
         let judgement = self.world.judge(proposal, &self.nodes, Some(pods), predecessor);
         judgement.harms().iter().filter(|harm| harm.kind == HazardKind::Strand).cloned().collect()
     }

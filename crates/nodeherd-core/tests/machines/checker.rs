@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use nodeherd_core::machine::{Step, StepAction};
+use nodeherd_core::machine::{Power, Step, StepAction};
 use nodeherd_core::model::disruption::DisruptionReason;
 use nodeherd_core::model::machine::HostOrRegion;
 use nodeherd_core::model::node::{Node, Readiness};
@@ -34,6 +34,8 @@ pub struct Checker {
     /// When something broke that the loop needs time to learn of.
     mishaps: Vec<Timestamp>,
     silences: Vec<(HostOrRegion, Timestamp)>,
+    /// When someone last uncordoned each Node. A deletion that is on its way then cannot be called back.
+    pub uncordons: std::collections::BTreeMap<String, Timestamp>,
 }
 
 impl Checker {
@@ -70,7 +72,9 @@ impl Checker {
             "the cordon of {name} is someone else's"
         );
         let reason = after.disruption.as_ref().filter(|_| !before.is_out())?.reason;
-        if !serves(before) || !reality.instances.contains_key(name) {
+        if !serves(before)
+            || reality.instances.get(name).is_none_or(|instance| instance.seen.power != Power::Running)
+        {
             return Some(reason);
         }
         let bounds = self.recent_bounds(reality.now);
@@ -122,7 +126,14 @@ impl Checker {
                 if instance.is_some() && node.is_some_and(|node| node.readiness == Readiness::Ready) =>
             {
                 let is_forced = bounds.iter().any(|it| it.may_kill_pods);
-                assert!(is_forced || !reality.is_occupied(name), "{name} is deleted with a pod on it");
+                let is_too_late = self
+                    .uncordons
+                    .get(name)
+                    .is_some_and(|at| reality.now.duration_since(*at) < SignedDuration::from_secs(60));
+                assert!(
+                    is_forced || is_too_late || !reality.is_occupied(name),
+                    "{name} is deleted with a pod on it"
+                );
             }
             StepAction::DeleteNode(_) => {
                 let runs = instance.is_some_and(

@@ -64,7 +64,10 @@ fn something_happens(sim: &mut Controller, dice: &mut Dice, has_broken: &mut boo
             node.unschedulable = true;
             sim.checker.note_mishap(now);
         }
-        3 => node.unschedulable = false,
+        3 => {
+            node.unschedulable = false;
+            sim.checker.uncordons.insert(name, now);
+        }
         4 => reality.protected = [name].into(),
         5 => drop(reality.pods.exit_codes.insert(
             (name, dice.pick(&["check", "run", "reboot", "verify"]).into()),
@@ -85,8 +88,20 @@ fn calm_down(sim: &mut Controller) {
         *node = without_drain_request(node);
         node.unschedulable &= node.cordoned;
     }
-    sim.run(400);
-    order(sim, true);
+    // A machine that has stopped can still fail a step, and a short window takes many hours.
+    for _ in 0..100 {
+        sim.run(400);
+        let nodes = sim.node_status();
+        if nodes.operations.values().any(|operation| operation.failure.is_some())
+            || sim.state.cluster.orders.values().any(|orders| orders.stop.is_some())
+        {
+            order(sim, true);
+        } else if sim.status().pending + nodes.all.pending == 0
+            && nodes.operations.values().all(|operation| operation.pending() == 0)
+        {
+            return;
+        }
+    }
 }
 
 fn play(seed: u64, is_traced: bool) -> Controller {

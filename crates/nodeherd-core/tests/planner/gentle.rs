@@ -72,7 +72,10 @@ fn a_blocked_eviction_is_named_and_holds_up_only_nodes_with_pods() {
     assert_eq!((status.all.pending, status.all.draining, status.all.queued), (2, 1, 1));
     assert_eq!(rig.events.iter().filter(|event| event.contains("EvictionBlocked")).count(), 1);
     rig.refused.clear();
-    assert_eq!(rig.run(5).with(TAINT), "gated n0 n1 vacant");
+    assert_eq!(
+        rig.edit("gated", |node| node.readiness = Readiness::Ready).run(5).with(TAINT),
+        "gated n0 n1 vacant"
+    );
 }
 
 #[test]

@@ -14,6 +14,7 @@ use nodeherd_core::model::node::{
     Node, NodeCondition, NodeLabels, NodeTaint, Patch, Readiness, is_healthy_standard_condition,
 };
 use nodeherd_core::model::operation::Run;
+use nodeherd_core::model::quantity::Resources;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -36,6 +37,7 @@ pub struct NodeObject {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     conditions: Vec<Condition>,
+    allocatable: Resources,
     node_info: NodeInfo,
     volumes_attached: Vec<AttachedVolume>,
     volumes_in_use: Vec<String>,
@@ -142,7 +144,7 @@ struct Page<T> {
 
 impl From<NodeObject> for Node {
     fn from(NodeObject { metadata, spec, status }: NodeObject) -> Self {
-        let Status { mut conditions, node_info, volumes_attached, volumes_in_use } = status;
+        let Status { mut conditions, allocatable, node_info, volumes_attached, volumes_in_use } = status;
         let ready =
             conditions.extract_if(.., |condition| condition.kind == "Ready").next().unwrap_or_default();
         let mut notable = Vec::new();
@@ -161,6 +163,7 @@ impl From<NodeObject> for Node {
             readiness_since: ready.last_transition_time.or(metadata.creation_timestamp).unwrap_or_default(),
             unschedulable: spec.unschedulable,
             cordoned: metadata.annotations.is_cordoned,
+            allocatable,
             boot_id: node_info.boot_id,
             conditions: notable,
             attached_volumes: volumes_attached.len(),

@@ -55,7 +55,15 @@ pub(super) fn apiserver(dir: &Path, flags: &[String], api: &Kube) -> Result<Proc
 /// It needs no waiting for: it binds whatever pods it finds once it is up.
 pub(super) fn scheduler(dir: &Path, kubeconfig: &Path) -> Result<Process> {
     let mut command = command("kube-scheduler", dir)?;
-    command.args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"]).arg(kubeconfig);
+    command
+        .args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=1000",
+            "--kube-api-burst=1000",
+            "--kubeconfig",
+        ])
+        .arg(kubeconfig);
     Process::spawn(&mut command, dir.join("scheduler.log"))
 }
 

@@ -5,7 +5,7 @@ use nodeherd_core::model::text::{count, some_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::v1::{ClusterPlan, Severity};
+use crate::v1::{ClusterPlan, Outlook, Severity};
 
 /// An API server passes on 4,096 characters of warnings whole, and may cut each to 256 beyond that.
 const LONGEST_WARNING: usize = 256;
@@ -91,14 +91,31 @@ pub fn warnings(plan: &ClusterPlan) -> Vec<String> {
     if let Some(impact) = &plan.impact {
         let evictions = impact.evictions.iter().map(|eviction| {
             let names: Vec<_> = eviction.pods.iter().map(|pod| &pod.name).collect();
-            format!("evicts {} of {}: {}", count(names.len(), "pod"), eviction.workload, some_of(&names, 3))
+            let line = format!(
+                "evicts {} of {}: {}",
+                count(names.len(), "pod"),
+                eviction.workload,
+                some_of(&names, 3)
+            );
+            eviction.losses().into_iter().fold(line, |line, loss| format!("{line}; {loss}"))
         });
         lines.extend(first_few("workload", evictions));
         let stranded = impact.stranded.iter().map(|stranded| {
             let causes: Vec<_> = stranded.reasons.iter().map(|reason| &reason.cause).collect();
-            format!("strands {}: {}", stranded.workload, some_of(&causes, 2))
+            let verb = if stranded.is_certain() { "strands" } else { "may strand" };
+            let why =
+                if stranded.outlook == Outlook::NoNode { some_of(&causes, 2) } else { stranded.finding() };
+            format!("{verb} {}: {why}", stranded.workload)
         });
         lines.extend(first_few("stranded workload", stranded));
+        let deselected = impact.until_restart.iter().map(|pods| {
+            format!(
+                "leaves {} of {} only until their kubelet restarts",
+                count(pods.pods.len(), "pod"),
+                pods.workload
+            )
+        });
+        lines.extend(first_few("workload", deselected));
         let unlisted: Vec<_> = impact.unjudged.iter().map(|gap| &gap.resource).collect();
         lines.extend(
             (!unlisted.is_empty()).then(|| {

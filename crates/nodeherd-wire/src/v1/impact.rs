@@ -3,10 +3,11 @@
 use nodeherd_core::impact::{
     self, BudgetUse, DaemonShift, Departure, Eviction, Gap, Impact, LIMITS, Stranded, WorkloadId,
 };
+use nodeherd_core::model::text::count;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::words::{BudgetPace, PodRemoval};
+use super::words::{BudgetPace, Outlook, PodRemoval};
 
 /// What a plan does to the pods of one cluster.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -15,13 +16,15 @@ pub struct ImpactBody {
     pub evictions: Vec<EvictionBody>,
     /// The disruption budgets that cover any of them.
     pub budgets: Vec<BudgetBody>,
-    /// The workloads that fit some Node before, and none after.
+    /// The pods that stay on Nodes which they no longer select. A kubelet that restarts fails them.
+    pub until_restart: Vec<EvictionBody>,
+    /// The workloads that have a place before, and are not sure of one after.
     pub stranded: Vec<StrandedBody>,
     /// The DaemonSets that lose or gain Nodes.
     pub daemon_sets: Vec<DaemonSetBody>,
     /// What could not be listed. Unless this is empty, the lists above may lack entries.
     pub unjudged: Vec<UnjudgedBody>,
-    /// What is never judged, as a sentence.
+    /// What it is judged by, as a sentence.
     pub limits: String,
 }
 
@@ -60,6 +63,8 @@ pub struct LeavingPod {
     pub how: PodRemoval,
     /// If it is deleted: how long after its Node is written to.
     pub after_seconds: u64,
+    /// Whether it has an `emptyDir`, whose data goes with it.
+    pub has_empty_dir: bool,
     /// What happens to its Node, such as `taint a=b:NoExecute comes`.
     pub causes: Vec<String>,
 }
@@ -89,14 +94,24 @@ pub struct BudgetBody {
     pub pace: BudgetPace,
 }
 
-/// A workload that is left with no Node.
+/// A workload that is not sure of a place.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StrandedBody {
     /// The workload.
     pub workload: WorkloadBody,
     /// How many pods it has. Those that are not evicted run on, but cannot be replaced.
     pub pod_count: usize,
-    /// Why.
+    /// What becomes of them.
+    pub outlook: Outlook,
+    /// How many of them that is about.
+    pub unplaced_count: usize,
+    /// Whether those run on for now, and need a place only once they are made again.
+    pub runs_on: bool,
+    /// The plugin of kube-scheduler that stands in their way, such as `NodeResourcesFit`.
+    pub filter: Option<String>,
+    /// What they need and what there is, or why that cannot be told.
+    pub detail: String,
+    /// What the change does that causes it.
     pub reasons: Vec<StrandingReason>,
     /// How many Nodes it would still fit, were they not cordoned or unwell.
     pub unavailable_node_count: usize,
@@ -145,6 +160,45 @@ impl std::fmt::Display for WorkloadBody {
     }
 }
 
+impl StrandedBody {
+    /// Whether some of its pods are sure to find no place.
+    pub fn is_certain(&self) -> bool {
+        self.outlook >= Outlook::NoRoom
+    }
+
+    /// The verdict, the filter and the figure, as one line.
+    pub fn finding(&self) -> String {
+        let verdict = match self.outlook {
+            Outlook::Unjudged => "not judged",
+            Outlook::MayNotFit => "may not fit",
+            Outlook::Preempts => "fit only by preempting",
+            Outlook::NoRoom | Outlook::NoNode => "will not fit",
+        };
+        let when = if self.runs_on { ", once made again" } else { "" };
+        let filter = self.filter.as_ref().map(|filter| format!(" ({filter})")).unwrap_or_default();
+        format!(
+            "{} of {} {verdict}{when}: {}{filter}",
+            self.unplaced_count,
+            count(self.pod_count, "pod"),
+            self.detail
+        )
+    }
+}
+
+impl EvictionBody {
+    /// What is lost for good with these pods.
+    pub fn losses(&self) -> Vec<&'static str> {
+        let has_data = self.pods.iter().any(|pod| pod.has_empty_dir);
+        [
+            (!self.has_controller).then_some("nothing makes it again"),
+            has_data.then_some("emptyDir data is lost"),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
 fn all<T, B: From<T>>(items: Vec<T>) -> Vec<B> {
     items.into_iter().map(Into::into).collect()
 }
@@ -154,6 +208,7 @@ impl From<Impact> for ImpactBody {
         Self {
             evictions: all(impact.evictions),
             budgets: all(impact.budgets),
+            until_restart: all(impact.until_restart),
             stranded: all(impact.stranded),
             daemon_sets: all(impact.daemon_sets),
             unjudged: all(impact.gaps),
@@ -180,12 +235,19 @@ impl From<Eviction> for EvictionBody {
 }
 
 impl From<Departure> for LeavingPod {
-    fn from(Departure { name, node, manner, causes }: Departure) -> Self {
+    fn from(Departure { name, node, manner, has_empty_dir, causes }: Departure) -> Self {
         let (how, after_seconds) = match manner {
             impact::PodRemoval::Evicted => (PodRemoval::Evicted, 0),
             impact::PodRemoval::Deleted(seconds) => (PodRemoval::Deleted, seconds),
         };
-        Self { name, node, how, after_seconds, causes: causes.iter().map(ToString::to_string).collect() }
+        Self {
+            name,
+            node,
+            how,
+            after_seconds,
+            has_empty_dir,
+            causes: causes.iter().map(ToString::to_string).collect(),
+        }
     }
 }
 
@@ -211,10 +273,15 @@ impl From<BudgetUse> for BudgetBody {
 }
 
 impl From<Stranded> for StrandedBody {
-    fn from(Stranded { workload, pods, reasons, unavailable }: Stranded) -> Self {
+    fn from(Stranded { workload, pods, finding, runs_on, reasons, unavailable }: Stranded) -> Self {
         Self {
             workload: workload.into(),
             pod_count: pods,
+            outlook: finding.outlook.into(),
+            unplaced_count: finding.pods,
+            runs_on,
+            filter: finding.filter.map(|filter| filter.to_string()),
+            detail: finding.detail,
             reasons: all(reasons),
             unavailable_node_count: unavailable,
         }

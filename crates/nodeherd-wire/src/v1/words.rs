@@ -44,6 +44,22 @@ words! {
         None,
     }
 
+    /// What becomes of a workload's pods. A later one is graver.
+    #[derive(Default)]
+    enum Outlook {
+        /// It cannot be told.
+        Unjudged,
+        /// That depends on the scheduler's order and scores.
+        MayNotFit,
+        /// They fit only by preempting others.
+        Preempts,
+        /// Some find no place, whatever the scheduler does.
+        NoRoom,
+        /// No Node has the labels and taints that it needs.
+        #[default]
+        NoNode,
+    }
+
     /// What Nodes are written for.
     enum SourceKind {
         /// A node group.
@@ -555,6 +571,18 @@ impl From<operation::Step> for OperationStep {
             operation::Step::Verify => Self::Verify,
             operation::Step::Done => Self::Done,
             operation::Step::Skipped => Self::Skipped,
+        }
+    }
+}
+
+impl From<impact::Outlook> for Outlook {
+    fn from(outlook: impact::Outlook) -> Self {
+        match outlook {
+            impact::Outlook::Unjudged => Self::Unjudged,
+            impact::Outlook::MayNotFit => Self::MayNotFit,
+            impact::Outlook::Preempts => Self::Preempts,
+            impact::Outlook::NoRoom => Self::NoRoom,
+            impact::Outlook::NoNode => Self::NoNode,
         }
     }
 }

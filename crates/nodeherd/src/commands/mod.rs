@@ -20,6 +20,7 @@ mod node;
 mod nodegroup;
 mod nodegroup_flags;
 mod operation;
+mod pod;
 mod project;
 mod release;
 mod restore;
@@ -101,6 +102,9 @@ pub enum Request {
     /// List, explain and drain nodes
     #[command(subcommand)]
     Node(node::Command),
+    /// Say where a pod can run, and why not elsewhere
+    #[command(subcommand)]
+    Pod(pod::Command),
     /// Show, retry, cancel and delete node operations
     #[command(subcommand)]
     Operation(operation::Command),
@@ -191,6 +195,7 @@ impl Request {
             Self::Nodegroup(command) => command.run(client, format).await,
             Self::Rule(command) => command.run(client, format).await,
             Self::Node(command) => command.run(client, format).await,
+            Self::Pod(command) => command.run(client, format).await,
             Self::Operation(command) => command.run(client, format).await,
             Self::Host(command) => command.run(client, format).await,
             Self::Group(command) => command.run(client, format).await,

@@ -144,6 +144,7 @@ fn a_read_only_token_reads_and_plans_but_never_writes(lab: &Lab) {
                 "GET /v1/files" | "GET /v1/audit" | "GET /metrics" if *token == tokens[1] => {
                     reply.is_refusal(403, &["tenant"]);
                 }
+                name if name.contains("{pod}") => reply.is_refusal(404, &["pod"]),
                 "GET /v1/files" => reply.is_refusal(404, &["-f"]),
                 name if name.starts_with("GET") || POSTS_THAT_ONLY_READ.contains(&name) => {
                     reply.is(200);

@@ -58,6 +58,17 @@ fn preview_and_hold(site: &Site) -> String {
     );
     site.runs(0, "rollout status deployment/train");
 
+    // Storage and namespaces are listed only if some pod needs them.
+    let apart = json!([{"topologyKey": "rack", "labelSelector": {}, "namespaceSelector": {"matchLabels": {"team": "a"}}}]);
+    let spec = json!({
+        "containers": [{"name": "main", "image": "none"}], "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "none"}}],
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}},
+    });
+    site.kubectl.write(
+        "pod.json",
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "unbound"}, "spec": spec}).to_string(),
+    );
+    site.runs(0, "create -n kube-system -f pod.json");
     write_objects(site, "'out:NoExecute'");
     let warned = site.runs(0, &format!("{APPLY} --dry-run=server --as=editor")).stderr;
     assert_says(&warned, &["Warning: evicts 1 pod", "Warning: strands", "train"]);

@@ -110,18 +110,20 @@ fn a_failing_step_stops_it_and_neither_cancel_nor_retry_leaves_a_cordon_or_a_pod
     assert_says(&site.runs(1, "apply -f herd.yaml").stderr, &["operation/patch", "3 nodes", "--yes"]);
     assert_eq!(site.steps("w1"), "");
 
-    site.on("w2", "touch fail-run");
+    for node in NODES {
+        site.on(node, "touch fail-run");
+    }
     let said = site.runs(1, "apply -f herd.yaml --yes").stderr;
-    assert_says(
-        &said,
-        &["run failed on w2: it exited with 3", "w2: the disk is full", "operation retry lab patch"],
-    );
-    assert_eq!(NODES.map(|node| site.steps(node)), ["check run verify", "check run", "check"]);
-    assert_eq!(site.cordoned(), "w2");
-    assert_says(&site.runs(1, "status").stdout, &["operation/patch", "run failed on w2"]);
-    assert_says(&site.runs(0, "operation show lab patch").stdout, &["run (failed)", "w2: the disk is full"]);
-    assert_says(&site.runs(0, "operation list lab").stdout, &["patch", "failed", "1/3"]);
-    assert_says(&site.kubectl("describe node w2"), &["Draining", "OperationFailed"]);
+    let first = site.cordoned();
+    let failure = format!("run failed on {first}: it exited with 3");
+    let output = format!("{first}: the disk is full");
+    assert_says(&said, &[&failure, &output, "operation retry lab patch"]);
+    let steps = |of_first, of_others| NODES.map(|node| if node == first { of_first } else { of_others });
+    eventually(|| NODES.map(|node| site.steps(node)), steps("check run", "check"));
+    assert_says(&site.runs(1, "status").stdout, &["operation/patch", &failure]);
+    assert_says(&site.runs(0, "operation show lab patch").stdout, &["run (failed)", &output]);
+    assert_says(&site.runs(0, "operation list lab").stdout, &["patch", "failed", "0/3"]);
+    assert_says(&site.kubectl(&format!("describe node {first}")), &["Draining", "OperationFailed"]);
     let metrics = server.request_on_socket("GET", "/metrics", None).1;
     assert_says(
         metrics.as_str().unwrap(),
@@ -132,16 +134,15 @@ fn a_failing_step_stops_it_and_neither_cancel_nor_retry_leaves_a_cordon_or_a_pod
         site.runs(0, &format!("{command} --dry-run"));
     }
     assert_says(&site.runs(1, "operation retry lab patch").stderr, &["--yes"]);
-    assert_eq!((site.cordoned().as_str(), &site.operation()["state"]), ("w2", &json!("failed")));
+    assert_eq!((&site.cordoned(), &site.operation()["state"]), (&first, &json!("failed")));
     site.runs(0, "operation cancel lab patch --wait");
     site.assert_unharmed();
 
-    site.on("w2", "rm fail-run");
+    for node in NODES {
+        site.on(node, "rm fail-run");
+    }
     assert_says(&site.runs(0, "operation retry lab patch --yes --wait").stderr, &["done on 3 nodes"]);
-    assert_eq!(
-        NODES.map(|node| site.steps(node)),
-        ["check run verify", "check run run verify", "check run verify"]
-    );
+    assert_eq!(NODES.map(|node| site.steps(node)), steps("check run run verify", "check run verify"));
     site.assert_unharmed();
     site.runs(0, "status");
     site.runs(0, "plan -f herd.yaml --check");

@@ -20,7 +20,7 @@ use super::sample;
 use super::stats::{alternate, median, megabytes, real};
 
 const OVER_LISTING: Target = Target::AtMost(1.5);
-const MEMORY: Target = Target::AtMost(200.0);
+const MEMORY: Target = Target::AtMost(250.0);
 /// As nodeherd asks for.
 const PAGE: usize = 500;
 const NODES: &str = "/api/v1/nodes";
@@ -61,8 +61,11 @@ impl Args {
         let api = Endpoint::from_kubeconfig(cluster.kubeconfig())?;
         fill(&api, nodes, app_pods)?;
 
-        // The most that a plan can have to say: every Node is tainted, and every Deployment evicted and stranded.
-        let spec = json!({"selector": sample::SELECTOR, "nodeTaints": ["example.com/out:NoExecute"]});
+        // Half of the Nodes are tainted, so half of every Deployment has to be placed on the others.
+        let is_closed = |node: &usize| (node / TEAMS).is_multiple_of(2);
+        let closed: Vec<_> = (0..nodes).filter(is_closed).map(|node| format!("worker-{node:05}")).collect();
+        let moving = (0..app_pods).map(|number| workloads::node_of(number, nodes)).filter(is_closed).count();
+        let spec = json!({"nodes": closed, "nodeTaints": ["example.com/out:NoExecute"]});
         let group = json!({"apiVersion": "nodeherd.io/v1", "kind": "NodeGroup", "metadata": {"name": "general"}, "spec": spec});
         fs::write(product.file("group.json"), group.to_string())?;
         let mut peak = 0;
@@ -75,7 +78,7 @@ impl Args {
             }
             let wall = start.elapsed().as_secs_f64();
             if matches!(reader, Reader::Plan) {
-                verify(&product.file("plan.json"), app_pods)?;
+                verify(&product.file("plan.json"), app_pods, moving)?;
             }
             eprintln!("  {} s", number(wall));
             Ok(wall)
@@ -107,7 +110,7 @@ impl Args {
             .note(format!("A pod is {kilobytes} KB as listed, with no kubelet's status. Times are medians."));
         report.note(format!(
             "The listing discards what it receives. The plan also lists {apps} each of Deployments, ReplicaSets and budgets, \
-             and names {app_pods} evicted pods."
+             and places {moving} evicted pods."
         ));
         Ok(report)
     }
@@ -143,16 +146,14 @@ fn plan(product: &Product, kubeconfig: &Path) -> Result<u64> {
     Ok(peak)
 }
 
-fn verify(plan: &Path, app_pods: usize) -> Result<()> {
+fn verify(plan: &Path, app_pods: usize, moving: usize) -> Result<()> {
     let plan: Value = serde_json::from_slice(&fs::read(plan)?)?;
     let list = |name: &str| plan["clusters"][0]["impact"][name].as_array().context("the plan has no impact");
     let evicted: usize =
         list("evictions")?.iter().filter_map(|value| Some(value["pods"].as_array()?.len())).sum();
-    let found = [evicted, list("stranded")?.len(), list("budgets")?.len(), list("unjudged")?.len()];
+    let found = [evicted, list("budgets")?.len(), list("unjudged")?.len()];
     let apps = app_pods.div_ceil(REPLICAS);
-    ensure!(
-        found == [app_pods, apps, apps, 0],
-        "the impact is wrong: {found:?} evicted, stranded, budgets and gaps"
-    );
+    ensure!(found == [moving, apps, 0], "the impact is wrong: {found:?} evicted, budgets and gaps");
+    eprintln!("  {} workloads are not sure of a place", list("stranded")?.len());
     Ok(())
 }

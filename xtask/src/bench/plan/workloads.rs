@@ -48,6 +48,21 @@ fn app_spec(index: usize) -> Value {
     let zones = json!({"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["north-0", "north-1", "north-2"]});
     spec["affinity"] = required(&json!({"matchExpressions": [zones]}));
     spec["tolerations"] = json!([{"key": format!("example.com/app-{index}"), "operator": "Exists"}]);
+    // A quarter of the Deployments have a fifth of all pods.
+    let own = selector(&format!("app-{index}"));
+    match index % 8 {
+        0 => {
+            let term = json!({"labelSelector": own, "topologyKey": "kubernetes.io/hostname"});
+            spec["affinity"]["podAntiAffinity"] =
+                json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
+        }
+        1 => {
+            let over = |key| json!({"labelSelector": own, "topologyKey": key, "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor"});
+            spec["topologySpreadConstraints"] =
+                json!(["topology.kubernetes.io/zone", "kubernetes.io/hostname"].map(over));
+        }
+        _ => {}
+    }
     spec
 }
 
@@ -83,11 +98,16 @@ fn pod(app: &str, kind: &str, number: usize, node: usize, mut spec: Value) -> Va
     json!({"metadata": metadata, "spec": spec})
 }
 
-/// The pod numbered `number` among those of all Deployments, on one of its team's Nodes.
+/// The Node of the pod numbered `number` among those of all Deployments. It is one of its team's.
+pub fn node_of(number: usize, nodes: usize) -> usize {
+    let index = number / REPLICAS;
+    (index / TEAMS * REPLICAS + number % REPLICAS) % (nodes / TEAMS) * TEAMS + index % TEAMS
+}
+
+/// That pod.
 pub fn app_pod(number: usize, nodes: usize) -> Value {
     let index = number / REPLICAS;
-    let node = number % (nodes / TEAMS) * TEAMS + index % TEAMS;
-    pod(&format!("app-{index}"), "ReplicaSet", number, node, app_spec(index))
+    pod(&format!("app-{index}"), "ReplicaSet", number, node_of(number, nodes), app_spec(index))
 }
 
 /// The pod numbered `number` among those of all DaemonSets, with the affinity that their controller gives it.

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 use nodeherd_core::model::text::some_of;
 use nodeherd_wire::v1::{
-    BudgetBody, BudgetPace, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, StrandedBody, WorkloadBody,
+    BudgetBody, BudgetPace, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, Outlook, StrandedBody,
+    WorkloadBody,
 };
 
 use crate::console::view::parts::{self, count, number};
@@ -38,11 +39,25 @@ fn stranded(stranded: &StrandedBody) -> Markup {
     });
     let unwell = Some(stranded.unavailable_node_count).filter(|nodes| *nodes > 0);
     let unwell = unwell.map(|nodes| format!("that leaves {}, cordoned or unwell", count(nodes, "node")));
+    let badge = match stranded.outlook {
+        Outlook::NoNode => Tone::Bad.badge("no node fits"),
+        Outlook::NoRoom => Tone::Bad.badge("will not fit"),
+        Outlook::Preempts => Tone::Bad.badge("preempts"),
+        Outlook::MayNotFit => Tone::Warn.badge("may not fit"),
+        Outlook::Unjudged => Tone::Warn.badge("not judged"),
+    };
+    let finding = (stranded.outlook != Outlook::NoNode).then(|| stranded.finding());
     of_workload(
         &stranded.workload,
-        &Tone::Bad.badge("no node fits"),
-        &reasons.chain(unwell).collect::<Vec<_>>(),
+        &badge,
+        &finding.into_iter().chain(reasons).chain(unwell).collect::<Vec<_>>(),
     )
+}
+
+fn until_restart(staying: &EvictionBody) -> Markup {
+    let names: Vec<_> = staying.pods.iter().map(|pod| &pod.name).collect();
+    let detail = format!("a kubelet that restarts fails {}", some_of(&names, NAMES));
+    of_workload(&staying.workload, &Tone::Warn.badge("stays for now"), &[detail])
 }
 
 fn eviction(eviction: &EvictionBody) -> Markup {
@@ -54,11 +69,8 @@ fn eviction(eviction: &EvictionBody) -> Markup {
         0 => format!("{how}: {}", some_of(&pods, NAMES)),
         _ => format!("{how} after {seconds} s: {}", some_of(&pods, NAMES)),
     });
-    let (tone, lost) = if eviction.has_controller {
-        (Tone::Warn, None)
-    } else {
-        (Tone::Bad, Some("nothing makes it again".into()))
-    };
+    let lost = eviction.losses().into_iter().map(String::from);
+    let tone = if eviction.has_controller { Tone::Warn } else { Tone::Bad };
     let verdict =
         tone.badge(format!("loses {} of {}", number(eviction.pods.len()), count(eviction.pod_count, "pod")));
     of_workload(&eviction.workload, &verdict, &details.chain(lost).collect::<Vec<_>>())
@@ -114,8 +126,9 @@ fn findings(impact: &ImpactBody) -> Markup {
         (impact.daemon_sets.len(), "DaemonSets moved", Tone::Busy),
     ];
     let all = html! {
-        (rows(&impact.stranded, |stranded| stranded.pod_count, stranded))
+        (rows(&impact.stranded, |stranded| (stranded.outlook, stranded.pod_count), stranded))
         (rows(&impact.evictions, |eviction| (!eviction.has_controller, eviction.pods.len()), eviction))
+        (rows(&impact.until_restart, |staying| staying.pods.len(), until_restart))
         (rows(&impact.budgets, |budget| (budget.broken, budget.exceeded), budget))
         (rows(&impact.daemon_sets, |daemon_set| daemon_set.loses.len(), daemon_set))
     };

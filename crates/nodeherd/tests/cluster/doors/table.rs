@@ -182,23 +182,10 @@ pub const ELSEWHERE: [(&str, &str); 14] = [
 ];
 
 /// The starts of the commands that change nothing that is declared. `serve` holds, and `agent` writes only facts.
-pub const READ_ONLY: [&str; 15] = [
-    "plan",
-    "wait",
-    "status",
-    "validate",
-    "schema",
-    "import",
-    "export",
-    "audit",
-    "doctor",
-    "backup",
-    "console",
-    "generate",
-    "node explain",
-    "serve",
-    "agent",
+pub const READ_ONLY: [&str; 14] = [
+    "plan", "wait", "status", "validate", "schema", "import", "export", "audit", "doctor", "backup",
+    "console", "generate", "serve", "agent",
 ];
 
 /// The same for their ends.
-pub const READING_VERBS: [&str; 4] = [" list", " show", " history", " bootstrap"];
+pub const READING_VERBS: [&str; 5] = [" explain", " list", " show", " history", " bootstrap"];

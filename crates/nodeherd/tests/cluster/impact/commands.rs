@@ -104,7 +104,7 @@ Impact on lab:
     default/web allows 1 now: it slows 2 evictions
   1 DaemonSet affected:
     default/driver loses 2 nodes (g1, g2): taint out:NoExecute comes
-  Capacity, volumes and inter-pod rules are not judged.
+  This is by kube-scheduler's default filters, for the pods that exist now.
 ";
 
 #[test]
@@ -119,7 +119,7 @@ fn a_plan_names_all_that_a_taint_does_and_all_that_it_has_no_right_to_see() {
         "workload": {"kind": "StatefulSet", "namespace": "default", "name": "db"},
         "pod_count": 1,
         "has_controller": true,
-        "pods": [{"name": "db-0", "node": "g1", "how": "deleted", "after_seconds": 60, "causes": ["taint out:NoExecute comes"]}],
+        "pods": [{"name": "db-0", "node": "g1", "how": "deleted", "after_seconds": 60, "has_empty_dir": false, "causes": ["taint out:NoExecute comes"]}],
     });
     assert_eq!(plan["clusters"][0]["impact"]["evictions"][3], db);
     assert_says(&world.exits(1, "apply", &file).stderr, &["out:NoExecute", "evicts pods", "--yes"]);

@@ -7,6 +7,7 @@ use nodeherd_core::model::node::Node;
 use nodeherd_lab::{ControlPlane, Kube};
 use serde_json::{Value, from_value, json};
 
+use super::dice::Dice;
 use crate::common::eventually;
 
 const NODES: usize = 40;
@@ -15,21 +16,7 @@ const KEYS: [&str; 3] = ["a", "b", "example.com/c"];
 const VALUES: [&str; 5] = ["1", "5", "010", "x", ""];
 const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
 
-/// Xorshift, so that the cases are the same everywhere.
-struct Dice(u64);
-
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        usize::try_from(self.0 >> 40).unwrap() % bound
-    }
-
-    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
-        options[self.below(options.len())]
-    }
-
     fn some(&mut self, counts: &[usize], mut make: impl FnMut(&mut Self) -> Value) -> Vec<Value> {
         (0..self.pick(counts)).map(|_| make(self)).collect()
     }
