@@ -21,6 +21,12 @@ operations:
   # The namespace for those pods. It has to exist, and to admit privileged ones.
   namespace: kube-system
 
+autoscaler:
+  # Answer the cluster autoscaler's externalgrpc provider. It needs a database, which keeps the certificates.
+  enabled: false
+  # The port of the Service and of the pod.
+  port: 8086
+
 # What only an admin declares, such as a Cluster with its driver. Groups and rules may stand here too.
 # The text of a file of objects: --set-file objects=groups.yaml, or a block (`objects: |`).
 # It is text because Helm would turn a label value such as 1.10 into the number 1.1.

@@ -5,6 +5,7 @@
 //! ```
 
 mod admission;
+mod autoscaler;
 mod console;
 mod credential;
 mod error;

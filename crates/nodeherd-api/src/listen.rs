@@ -22,6 +22,8 @@ use crate::{Api, Peer};
 
 /// Connections served at once by one listener. Past it, idle ones give way, and then new ones wait.
 const MOST_CONNECTIONS: usize = 512;
+/// Calls under way on one connection of an autoscaler.
+const MOST_CALLS: u32 = 64;
 /// How long a client has for its TLS handshake, and for the head of each request.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client may leave an answer unread.
@@ -38,6 +40,8 @@ pub enum Listener {
     Tcp(TcpListener),
     /// HTTPS.
     Tls(TcpListener, Arc<rustls::ServerConfig>),
+    /// The cluster autoscaler's gRPC, over TLS.
+    Autoscaler(TcpListener, Arc<rustls::ServerConfig>),
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -47,7 +51,7 @@ impl Listener {
     async fn accept(&self) -> std::io::Result<Box<dyn Stream>> {
         match self {
             Self::Unix(listener) => Ok(Box::new(listener.accept().await?.0)),
-            Self::Tcp(listener) | Self::Tls(listener, _) => {
+            Self::Tcp(listener) | Self::Tls(listener, _) | Self::Autoscaler(listener, _) => {
                 let (stream, _) = listener.accept().await?;
                 stream.set_nodelay(true)?;
                 Ok(Box::new(stream))
@@ -63,8 +67,11 @@ pub async fn listen(listener: Listener, api: Api, stop: CancellationToken) {
     let (peer, tls) = match &listener {
         Listener::Unix(_) => (Peer::Local, None),
         Listener::Tcp(_) => (Peer::Tcp, None),
-        Listener::Tls(_, config) => (Peer::Tls, Some(TlsAcceptor::from(config.clone()))),
+        Listener::Tls(_, config) | Listener::Autoscaler(_, config) => {
+            (Peer::Tls, Some(TlsAcceptor::from(config.clone())))
+        }
     };
+    let is_grpc = matches!(listener, Listener::Autoscaler(..));
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok(stream) => {
@@ -74,7 +81,14 @@ pub async fn listen(listener: Listener, api: Api, stop: CancellationToken) {
                 let stream = InspectReader::new(stream, move |_: &[u8]| {
                     let _held = &held;
                 });
-                connections.spawn(connection(Box::new(stream), tls.clone(), peer, api.clone(), slot));
+                connections.spawn(connection(
+                    Box::new(stream),
+                    tls.clone(),
+                    peer,
+                    is_grpc,
+                    api.clone(),
+                    slot,
+                ));
             }
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
@@ -91,6 +105,7 @@ async fn connection(
     stream: Box<dyn Stream>,
     tls: Option<TlsAcceptor>,
     peer: Peer,
+    is_grpc: bool,
     api: Api,
     slot: Arc<Slot>,
 ) {
@@ -102,8 +117,41 @@ async fn connection(
     if let Some(Ok(Ok(stream))) = slot.close.run_until_cancelled(handshake).await {
         let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let certificate = presented.map(|der| ClientCertificate(fingerprint(der)));
-        speak_http(stream, peer, certificate, api, slot).await;
+        match certificate {
+            Some(certificate) if is_grpc => speak_grpc(stream, certificate, api, slot).await,
+            None if is_grpc => {}
+            _ => speak_http(stream, peer, certificate, api, slot).await,
+        }
     }
+}
+
+fn speak_grpc(
+    stream: impl Stream + 'static,
+    certificate: ClientCertificate,
+    api: Api,
+    slot: Arc<Slot>,
+) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        let known = Arc::new((api, certificate, slot.clone()));
+        let service = service_fn(|request: http::Request<hyper::body::Incoming>| {
+            let known = known.clone();
+            async move {
+                let (api, ClientCertificate(fingerprint), slot) = &*known;
+                let response =
+                    crate::autoscaler::answer(&api.control, fingerprint, request.map(axum::body::Body::new))
+                        .await;
+                slot.set_idle();
+                Ok::<_, Infallible>(response)
+            }
+        });
+        let mut http = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new());
+        http.timer(TokioTimer::new()).keep_alive_interval(WRITE_TIMEOUT).max_concurrent_streams(MOST_CALLS);
+        let mut serving = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+        if slot.close.run_until_cancelled(serving.as_mut()).await.is_none() {
+            serving.as_mut().graceful_shutdown();
+            tokio::time::timeout(GRACE, serving).await.ok();
+        }
+    })
 }
 
 /// The future is boxed because the compiler cannot otherwise show that it is `Send`.

@@ -1,7 +1,8 @@
-//! The server's certificate.
+//! The server's certificates.
 
 use std::sync::Arc;
 
+use nodeherd_control::Control;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
@@ -91,6 +92,65 @@ impl Identity {
             .with_client_cert_verifier(Arc::new(AnyHolder(provider.signature_verification_algorithms)))
             .with_single_cert(chain, key);
         config.map(Arc::new).map_err(Error::Pair)
+    }
+}
+
+/// What cluster autoscalers trust. Its key is in the store, so every replica can present a certificate of it.
+pub struct Authority(rcgen::CertifiedIssuer<'static, rcgen::KeyPair>);
+
+impl Authority {
+    /// This installation's, which is made at first need.
+    pub async fn of(control: &Control) -> Result<Self, nodeherd_control::Error> {
+        let failed = |error| nodeherd_control::Error::Unavailable(Error::Generate(error).to_string());
+        let new = rcgen::KeyPair::generate().map_err(failed)?.serialize_pem();
+        let key = rcgen::KeyPair::from_pem(control.autoscaler.authority_key(new).await?.expose())
+            .map_err(failed)?;
+        let mut params = rcgen::CertificateParams::default();
+        params.distinguished_name.push(rcgen::DnType::CommonName, "nodeherd autoscaler authority");
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Constrained(0));
+        params.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
+        rcgen::CertifiedIssuer::self_signed(params, key).map(Self).map_err(failed)
+    }
+
+    /// Its certificate, in PEM.
+    pub fn certificate(&self) -> String {
+        self.0.pem()
+    }
+
+    fn sign(
+        &self,
+        mut params: rcgen::CertificateParams,
+        name: &str,
+        usage: rcgen::ExtendedKeyUsagePurpose,
+    ) -> Result<Identity, Error> {
+        let key = rcgen::KeyPair::generate().map_err(Error::Generate)?;
+        params.distinguished_name.push(rcgen::DnType::CommonName, name);
+        params.extended_key_usages = vec![usage];
+        params.use_authority_key_identifier_extension = true;
+        Ok(Identity {
+            certificate: params.signed_by(&key, &self.0).map_err(Error::Generate)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+
+    /// The settings with which to serve gRPC under these host names and addresses.
+    pub fn server_config(&self, names: Vec<String>) -> Result<Arc<ServerConfig>, Error> {
+        let params = rcgen::CertificateParams::new(names).map_err(Error::Generate)?;
+        let mut config =
+            self.sign(params, "nodeherd", rcgen::ExtendedKeyUsagePurpose::ServerAuth)?.server_config()?;
+        Arc::make_mut(&mut config).alpn_protocols = vec![b"h2".into()];
+        Ok(config)
+    }
+
+    /// A certificate for a cluster's autoscaler, which ends as the day `until` begins in UTC.
+    pub fn client(&self, cluster: &str, until: jiff::civil::Date) -> Result<Identity, Error> {
+        let mut params = rcgen::CertificateParams::default();
+        params.not_after = rcgen::date_time_ymd(
+            until.year().into(),
+            until.month().unsigned_abs(),
+            until.day().unsigned_abs(),
+        );
+        self.sign(params, cluster, rcgen::ExtendedKeyUsagePurpose::ClientAuth)
     }
 }
 

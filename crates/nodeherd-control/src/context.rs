@@ -48,6 +48,8 @@ pub struct ServerOptions {
     pub webhook: Option<Webhook>,
     /// The namespace for the pods of operations. With none, it runs no operation.
     pub operations_namespace: Option<String>,
+    /// The host and port at which cluster autoscalers reach it, if it answers them.
+    pub autoscaler_address: Option<String>,
     /// The token of its admin.
     pub admin_token: Option<Secret>,
     /// Who vouches for tokens that are not its own.
@@ -104,6 +106,11 @@ impl Context {
     /// The namespace for the pods of operations, if this process runs those.
     pub fn operations_namespace(&self) -> Option<&str> {
         self.serving.as_ref()?.operations_namespace.as_deref()
+    }
+
+    /// Where cluster autoscalers reach this server, if it answers them.
+    pub fn autoscaler_address(&self) -> Option<&str> {
+        self.serving.as_ref()?.autoscaler_address.as_deref()
     }
 
     /// Why no operation may be started here, if none may.

@@ -17,6 +17,7 @@ use crate::admission::Admission;
 use crate::apply::Applier;
 use crate::audit::AuditLog;
 use crate::auth::Auth;
+use crate::autoscaler::Autoscaler;
 use crate::changes::{Changes, admit};
 use crate::clock::Clock;
 use crate::clusters::Clusters;
@@ -53,6 +54,8 @@ pub struct Control {
     pub audit_log: AuditLog,
     /// Tokens and console sessions.
     pub auth: Auth,
+    /// Answers cluster autoscalers.
+    pub autoscaler: Autoscaler,
     /// The path of every change.
     pub changes: Arc<Changes>,
     /// Registering and reading clusters.
@@ -204,6 +207,7 @@ impl Control {
                 connections: connections.clone(),
                 providers: providers.clone(),
             },
+            autoscaler: Autoscaler::new(context.clone(), reconcilers.clone()),
             audit_log: AuditLog { context: context.clone() },
             auth: Auth::new(context.clone(), replicas),
             admission,

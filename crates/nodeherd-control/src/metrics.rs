@@ -59,7 +59,10 @@ impl From<&ProviderScope> for Driver {
 impl From<&Step> for Driver {
     fn from(step: &Step) -> Self {
         match step.action {
-            StepAction::FindNode | StepAction::DeleteNode(_) | StepAction::DeleteToken => Self::Kubernetes,
+            StepAction::FindNode
+            | StepAction::SetProviderId(_)
+            | StepAction::DeleteNode(_)
+            | StepAction::DeleteToken => Self::Kubernetes,
             StepAction::Create(_)
             | StepAction::Start
             | StepAction::Probe

@@ -161,9 +161,44 @@ pub fn put_group(state: &mut ClusterState, name: &Name, spec: GroupSpec, now: Ti
         ..Group::clone(&old)
     };
     state.cluster.retired.remove(&group.owner());
+    // A size that new bounds have moved does not come back with the old bounds.
+    let bounded = state.size_of(&group).filter(|_| state.autoscales(name, group.effective_spec()));
+    if let Some((scale, size)) =
+        state.cluster.pools.get_mut(name).and_then(|pool| pool.scale.as_mut()).zip(bounded)
+    {
+        scale.size = size;
+    }
     state.groups.insert(name.clone(), Arc::new(group));
     retry(state, &WriteScope::of([old.owner()]), now);
     EditOutcome::Updated
+}
+
+/// Has a group count as changed until its machines have its new size. Its spec stays, so there is no revision.
+pub(crate) fn note_resize(state: &mut ClusterState, name: &Name, now: Timestamp) {
+    if let Some(old) = state.groups.get(name).cloned() {
+        let history = next_version(state, &old.history, now);
+        state.groups.insert(name.clone(), Arc::new(Group { history, ..Group::clone(&old) }));
+    }
+}
+
+/// Takes in a file's group. A `nodeCount` there ends an earlier resize, unless the group is autoscaled.
+fn declare_group(state: &mut ClusterState, name: &Name, spec: &GroupSpec, now: Timestamp) -> EditOutcome {
+    state.cluster.made_by_command.remove(name);
+    // A MachineDeployment holds its own size, which others may have changed.
+    let is_in_ledger = state.scope_of(state.driver_of(name, spec)).is_some();
+    let kept =
+        state.groups.get(name).and_then(|group| group.effective_spec().node_count).filter(|_| is_in_ledger);
+    let ends_resize = !is_in_ledger || (spec.node_count.is_some() && !state.autoscales(name, spec));
+    let ended = state.cluster.pools.get_mut(name).and_then(|pool| pool.scale.take_if(|_| ends_resize));
+    let outcome =
+        put_group(state, name, GroupSpec { node_count: spec.node_count.or(kept), ..spec.clone() }, now);
+    if outcome == EditOutcome::Unchanged
+        && ended.zip(spec.node_count).is_some_and(|(scale, size)| scale.size != size)
+    {
+        note_resize(state, name, now);
+        return EditOutcome::Updated;
+    }
+    outcome
 }
 
 /// Starts to delete a group.
@@ -273,18 +308,7 @@ pub fn declare(
     state.cluster.released.cluster = false;
     for object in objects {
         let outcome = match object {
-            Declared::Group(name, spec) => {
-                state.cluster.made_by_command.remove(name);
-                let stored = state.groups.get(name).and_then(|group| group.effective_spec().node_count);
-                // A MachineDeployment holds its own size, which others may have changed.
-                let kept = stored.filter(|_| state.scope_of(state.driver_of(name, spec)).is_some());
-                put_group(
-                    state,
-                    name,
-                    GroupSpec { node_count: spec.node_count.or(kept), ..GroupSpec::clone(spec) },
-                    now,
-                )
-            }
+            Declared::Group(name, spec) => declare_group(state, name, spec, now),
             Declared::Rule(name, spec) => put_rule(state, name, spec.clone(), now),
             Declared::Operation(name, spec) => put_operation(state, name, OperationSpec::clone(spec), now),
         };

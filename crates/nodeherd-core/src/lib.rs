@@ -31,6 +31,7 @@ pub mod record;
 pub mod registration;
 pub mod release;
 pub mod retry;
+pub mod scale;
 pub mod sparse;
 pub mod status;
 pub mod tracker;

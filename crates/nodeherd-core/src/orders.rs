@@ -2,16 +2,16 @@
 
 use jiff::Timestamp;
 
-use crate::capi::order_resize;
 use crate::hosts::{Host, Id};
 use crate::machine::start_removal;
 use crate::model::cluster::{ClusterState, Group, Lifecycle};
 use crate::model::disruption::DisruptionReason;
-use crate::model::machine::{HostOrRegion, Machine, Order, Stage};
+use crate::model::machine::{HostOrRegion, Stage};
 use crate::model::name::Name;
 use crate::model::problem::{Kind, Problem};
 use crate::model::spec::GroupSpec;
-use crate::model::text::{count, quoted, some_of};
+use crate::model::text::{count, some_of};
+use crate::scale::pool_of;
 use crate::{edit, validate};
 
 fn check_orderable(state: &ClusterState, group: &Group) -> Result<(), Problem> {
@@ -25,47 +25,26 @@ fn check_orderable(state: &ClusterState, group: &Group) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Gives an order to machines of a group, each named as its Node or by its id in the cloud.
-fn give_order(
-    state: &mut ClusterState,
-    group: &Group,
-    machines: &[String],
-    order: Order,
-) -> Result<(), Problem> {
-    for wanted in machines {
-        let is_named =
-            |machine: &Machine| machine.name.as_str() == wanted || machine.id.as_ref() == Some(wanted);
-        let found = state.live_machines().find(|machine| machine.group == group.name && is_named(machine));
-        let name = found.map(|machine| machine.name.clone()).ok_or_else(|| {
-            let message =
-                format!("{} is none of its machines; `nodeherd node list` shows them", quoted(wanted));
-            Problem::new(Kind::Malformed, message).about(&group.owner())
-        })?;
-        state.change_machine(&name, |machine| {
-            machine.order = machine.order.filter(|old| *old == Order::Remove).or(Some(order));
-        });
-    }
-    Ok(())
-}
-
 /// Sets a group's size. The machines in `remove` go, even if others then have to be made.
 pub fn resize(
     state: &mut ClusterState,
     group: &Group,
     size: u32,
     remove: &[String],
+    by: &str,
     now: Timestamp,
 ) -> Result<(), Problem> {
     check_orderable(state, group)?;
     if let Some(problem) = validate::size(&group.name, &group.spec, size) {
         return Err(Problem { kind: Kind::Malformed, ..problem });
     }
-    if state.capi_place(&group.name, &group.spec).is_some() {
-        order_resize(state, &group.name, size, remove);
-    } else {
-        give_order(state, group, remove, Order::Remove)?;
+    pool_of(state, group).resize(state, group, size, remove)?;
+    if pool_of(state, group).stores_size(state, group) {
+        state.set_scale(&group.name, size, Some(by), now);
     }
-    edit::put_group(state, &group.name, GroupSpec { node_count: Some(size), ..group.spec.clone() }, now);
+    // It asks for machines in the name of a default group that nobody has declared.
+    edit::put_group(state, &group.name, group.spec.clone(), now);
+    edit::note_resize(state, &group.name, now);
     Ok(())
 }
 
@@ -77,22 +56,7 @@ pub fn replace(state: &mut ClusterState, group: &Group, machines: &[String]) -> 
         return Err(Problem::new(Kind::Malformed, message).about(&group.owner()));
     }
     check_orderable(state, group)?;
-    if state.scope_of(state.driver_of(&group.name, group.effective_spec())).is_none() {
-        let message = "Cluster API replaces its machines; delete the Machine there";
-        return Err(Problem::new(Kind::Malformed, message).about(&group.owner()));
-    }
-    if !machines.is_empty() {
-        return give_order(state, group, machines, Order::Replace);
-    }
-    for machine in state
-        .machines
-        .clone()
-        .values()
-        .filter(|machine| machine.group == group.name && machine.leaving.is_none())
-    {
-        state.change_machine(&machine.name, |machine| machine.order = machine.order.or(Some(Order::Replace)));
-    }
-    Ok(())
+    pool_of(state, group).replace(state, group, machines)
 }
 
 /// The machines that a host has, or may have.

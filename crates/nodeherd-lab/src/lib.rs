@@ -5,6 +5,7 @@
 //!
 //! Every call blocks. From async code, reach [`ControlPlane`] and [`Kube`] through `spawn_blocking`.
 
+mod autoscaler;
 pub mod browser;
 mod command;
 mod control_plane;
@@ -30,6 +31,7 @@ pub mod tools;
 mod usage;
 mod wait;
 
+pub use autoscaler::{Autoscaler, SeenGroup};
 pub use command::output;
 pub use control_plane::{ControlPlane, ControlPlaneBuilder};
 pub use joinable::Joinable;

@@ -19,16 +19,20 @@ pub(crate) const MADE_SEALED: &str = "made_sealed";
 
 /// A table that a running server is reading at that instant is skipped.
 const SCRUB_TRIES: usize = 5;
-/// The one setting that is a credential: the private key by which hosts know nodeherd.
+/// The setting that holds the private key by which hosts know nodeherd.
 pub const HOST_IDENTITY: &str = "lxd_client_identity";
+/// The setting that holds the private key by which cluster autoscalers know nodeherd.
+pub const AUTOSCALER_AUTHORITY: &str = "autoscaler_authority";
+/// The settings that are credentials.
+pub(crate) const SEALED_SETTINGS: [&str; 2] = [HOST_IDENTITY, AUTOSCALER_AUTHORITY];
 
 /// Every stored credential, in its stored form.
 pub(crate) async fn all(connection: &mut Connection) -> Result<Vec<(Place, String)>, Error> {
     let sql = "SELECT 'kubeconfig', uuid, '', kubeconfig FROM clusters WHERE kubeconfig <> '' \
                UNION ALL SELECT 'credential', cluster_uuid, name, secret FROM credentials \
-               UNION ALL SELECT 'setting', '', name, value FROM settings WHERE name = $1";
+               UNION ALL SELECT 'setting', '', name, value FROM settings WHERE name IN ($1, $2)";
     let rows: Vec<(String, String, String, String)> =
-        sqlx::query_as(sql).bind(HOST_IDENTITY).fetch_all(connection).await?;
+        sqlx::query_as(sql).bind(HOST_IDENTITY).bind(AUTOSCALER_AUTHORITY).fetch_all(connection).await?;
     let placed = |(kind, uuid, name, text): (String, _, _, _)| match kind.as_str() {
         "kubeconfig" => (Place::Kubeconfig(uuid), text),
         "credential" => (Place::Credential(uuid, name), text),

@@ -156,7 +156,8 @@ impl Write<'_> {
             Place::Setting(name) => {
                 let delete = sqlx::query("DELETE FROM settings WHERE name = $1");
                 delete.bind(name).execute(&mut self.transaction).await?;
-                return Ok("hosts: the certificate by which they know nodeherd".into());
+                let who = if name == credentials::HOST_IDENTITY { "hosts" } else { "autoscalers" };
+                return Ok(format!("{who}: the certificate by which they know nodeherd"));
             }
         };
         let restamp = sqlx::query_scalar("UPDATE clusters SET stamp = $1 WHERE uuid = $2 RETURNING name");

@@ -38,7 +38,7 @@ use crate::pool::{Connection, PATIENCE, Pool};
 use crate::stamps::StampReader;
 
 pub use self::audit::{acting, actor};
-pub use self::credentials::HOST_IDENTITY;
+pub use self::credentials::{AUTOSCALER_AUTHORITY, HOST_IDENTITY};
 pub use self::database::Origin;
 pub use self::instances::Instances;
 pub use self::key_upkeep::Rotation;

@@ -1,9 +1,7 @@
 //! The revisions of groups and rules, written by every save that changes one.
 
 use jiff::Timestamp;
-use nodeherd_core::history::{
-    REVISIONS_KEPT, Revision, cluster_changes, definition_of, is_release, next_revision_number,
-};
+use nodeherd_core::history::{REVISIONS_KEPT, Revision, cluster_changes, definition_of, is_release};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::Owner;
 
@@ -102,11 +100,11 @@ impl Write<'_> {
         let uuid = &after.cluster.uuid;
         self.changes.extend(cluster_changes(before, after, &revised));
         for owner in revised {
-            let latest = self.store.newest_revisions(&mut self.transaction, uuid, &owner, 2).await?;
+            let latest = self.store.newest_revisions(&mut self.transaction, uuid, &owner, 1).await?;
             let at = Timestamp::now();
             let by = audit::actor().name;
             let definition = definition_of(after, &owner);
-            let number = next_revision_number(&latest, definition.as_ref(), &by);
+            let number = latest.first().map_or(1, |last| last.number + 1);
             let is_release = is_release(before, after, &owner);
             self.add_revision(uuid, &Revision { owner, number, at, by, definition, is_release }).await?;
             if number.is_multiple_of(PRUNE_LAUNCHES_EVERY) {
@@ -119,8 +117,7 @@ impl Write<'_> {
     async fn add_revision(&mut self, cluster_uuid: &str, revision: &Revision) -> Result<(), Error> {
         let owner = revision.owner.to_string();
         let number = revision.number.cast_signed();
-        let sql = "INSERT INTO revisions (cluster_uuid, owner, number, at, body) VALUES ($1, $2, $3, $4, $5) \
-                   ON CONFLICT (cluster_uuid, owner, number) DO UPDATE SET at = $4, body = $5";
+        let sql = "INSERT INTO revisions (cluster_uuid, owner, number, at, body) VALUES ($1, $2, $3, $4, $5)";
         let insert = sqlx::query(sql).bind(cluster_uuid).bind(&owner).bind(number);
         let (body, own_user_data) = user_data::split(revision)?;
         insert.bind(revision.at.as_microsecond()).bind(body).execute(&mut self.transaction).await?;

@@ -1,8 +1,8 @@
-//! Named values about the store itself. The one that is a credential is sealed here, by its name.
+//! Named values about the store itself. Those that are credentials are sealed here, by their names.
 
 use nodeherd_core::model::cluster::Secret;
 
-use crate::credentials::HOST_IDENTITY;
+use crate::credentials::SEALED_SETTINGS;
 use crate::sealed::Place;
 use crate::{Error, Store, Write};
 
@@ -30,7 +30,7 @@ impl Store {
 
     fn opened(&self, name: &str, stored: Option<String>) -> Result<Option<String>, Error> {
         match stored {
-            Some(text) if name == HOST_IDENTITY => {
+            Some(text) if SEALED_SETTINGS.contains(&name) => {
                 Ok(Some(self.keys.open(&Place::Setting(name.into()), &text)?.expose().into()))
             }
             other => Ok(other),
@@ -46,7 +46,7 @@ impl Write<'_> {
 
     /// Writes a setting.
     pub async fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        if name == HOST_IDENTITY {
+        if SEALED_SETTINGS.contains(&name) {
             let sealed = self.seal(&Place::Setting(name.into()), &Secret::new(value)).await?;
             return self.store_setting(name, &sealed).await;
         }

@@ -9,6 +9,7 @@ pub mod adoption;
 pub mod bootstrap;
 pub mod crd;
 pub mod decode;
+pub mod externalgrpc;
 pub mod file;
 pub mod flags;
 pub mod gardener;

@@ -3,6 +3,11 @@
 {{- if and .Values.server.hostNetwork (eq (int .Values.server.port) 10250) }}
 {{- fail "on the node's network the kubelet has port 10250; set server.port to a free one" }}
 {{- end -}}
+{{- $hasAutoscaler := (.Values.autoscaler).enabled -}}
+{{- $autoscalerPort := int ((.Values.autoscaler).port | default 8086) -}}
+{{- if and $hasAutoscaler (not $hasDatabase) }}
+{{- fail "autoscaler.enabled needs a database, or each restart would void the autoscaler's certificate; set database.url" }}
+{{- end -}}
 apiVersion: v1
 kind: Service
 {{ include "nodeherd.metadata" (list . $name) }}
@@ -12,6 +17,9 @@ spec:
     app.kubernetes.io/component: server
   ports:
     - {name: https, port: {{ int .Values.service.port }}, targetPort: https}
+    {{- if $hasAutoscaler }}
+    - {name: autoscaler, port: {{ $autoscalerPort }}, targetPort: autoscaler}
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -92,6 +100,10 @@ spec:
             - --allow-operations
             - {{ include "nodeherd.arg" (print "--operations-namespace=" (include "nodeherd.operationsNamespace" .)) }}
             {{- end }}
+            {{- if $hasAutoscaler }}
+            - {{ include "nodeherd.arg" (printf "--autoscaler-listen=%s:%d" .Values.server.address $autoscalerPort) }}
+            - --autoscaler-address={{ $name }}.{{ .Release.Namespace }}.svc:{{ $autoscalerPort }}
+            {{- end }}
             {{- if .Values.prune }}
             - --prune
             {{- end }}
@@ -114,6 +126,9 @@ spec:
             {{- end }}
           ports:
             - {name: https, containerPort: {{ int .Values.server.port }}}
+            {{- if $hasAutoscaler }}
+            - {name: autoscaler, containerPort: {{ $autoscalerPort }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 2

@@ -5,6 +5,7 @@
 
 mod agent;
 mod api;
+mod autoscaler;
 mod converge;
 mod crds;
 mod groups;
@@ -78,6 +79,8 @@ enum Bench {
     Rules(rules::Args),
     /// An edit of one object in the Kubernetes API beside one through REST, then `serve --crds` at rest
     Crds(crds::Args),
+    /// One loop of the autoscaler's calls, then a scale-up beside a bare launch; needs root
+    Autoscaler(autoscaler::Args),
     /// The memory that it takes to refuse large, bad input
     Input,
     #[command(hide = true)]
@@ -106,6 +109,7 @@ pub fn run(args: &[String]) -> Result<()> {
         Bench::Plan(args) => args.run(&product()?)?,
         Bench::Rules(args) => args.run(&product()?)?,
         Bench::Crds(args) => args.run(&product()?)?,
+        Bench::Autoscaler(args) => args.run(&product()?)?,
         Bench::Input => input::run(&product()?)?,
         Bench::Floor(args) => return args.run(),
     };

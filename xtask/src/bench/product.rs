@@ -64,10 +64,10 @@ impl Product {
     }
 
     /// Starts `serve` in the network of `lab`, and returns it with its unix socket once it is ready.
-    pub fn serve_among(&self, lab: &LxdHosts) -> Result<(Process, Endpoint)> {
+    pub fn serve_among(&self, lab: &LxdHosts, flags: &[&str]) -> Result<(Process, Endpoint)> {
         let data = self.file("data");
         let mut command = lab.command("env");
-        command.arg("-i").arg(&self.binary).arg("serve").arg("--data-dir").arg(&data);
+        command.arg("-i").arg(&self.binary).arg("serve").arg("--data-dir").arg(&data).args(flags);
         let process = Process::spawn(&mut command, self.file("serve.log"))?;
         let endpoint = Endpoint::on_socket(data.join("unix.socket"));
         let is_ready = || endpoint.bytes(Request::get("/readyz")).is_ok();

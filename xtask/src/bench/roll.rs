@@ -79,6 +79,7 @@ fn herd(name: &Name, size: usize) -> Result<Herd> {
         let machine = namer.name(&index.to_string()).to_string();
         nodes.push(Node {
             name: machine.clone(),
+            provider_id: format!("nodeherd:///{machine}"),
             readiness: Readiness::Ready,
             owned: Some(String::new()),
             ..Node::default()

@@ -36,7 +36,7 @@ async fn status(
         body.add_files(files.reading.verdict);
     }
     for (state, last_change) in control.clusters.seen_now(&context.caller, only.cluster.as_deref()).await? {
-        body.add_cluster(&state, last_change);
+        body.add_cluster(&state, last_change, &control.autoscaler.certificates(&state).await?);
     }
     Ok(Json(body))
 }

@@ -5,16 +5,20 @@ use axum::extract::{Path, State};
 use http::StatusCode;
 use nodeherd_core::model::access::Enrolment;
 use nodeherd_wire::lxd::TrustToken;
-use nodeherd_wire::v1::{TokenBody, TokenList, TokenPost};
+use nodeherd_wire::v1::{AutoscalerBody, AutoscalerPost, TokenBody, TokenList, TokenPost};
 use serde_json::Value;
 use utoipa_axum::routes;
 
-use super::{Routes, Service};
+use super::{InCluster, Routes, Service};
 use crate::error::Reply;
 use crate::extract::{Body, Context};
+use crate::tls::{Authority, Identity};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_tokens, create_token)).routes(routes!(revoke_token))
+    Routes::new()
+        .routes(routes!(list_tokens, create_token))
+        .routes(routes!(revoke_token))
+        .routes(routes!(create_autoscaler_certificate))
 }
 
 /// Lists the tokens, without their secrets.
@@ -52,6 +56,43 @@ async fn create_token(
         _ => secret.expose().into(),
     };
     Ok((StatusCode::CREATED, Json(TokenBody { token: Some(text), ..(&token).into() })))
+}
+
+/// Makes a certificate with which a cluster autoscaler scales this cluster's groups. It is listed and revoked as a token.
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/autoscaler-certificates", tag = "tokens", params(InCluster),
+    request_body = AutoscalerPost, responses((status = 201, description = "What the autoscaler needs", body = AutoscalerBody)))]
+async fn create_autoscaler_certificate(
+    State(control): Service,
+    context: Context,
+    Path(path): Path<InCluster>,
+    Body(body): Body<Value>,
+) -> Reply<(StatusCode, Json<AutoscalerBody>)> {
+    let unmade = |error: String| nodeherd_control::Error::Unavailable(error);
+    let (state, address) = control.autoscaler.destination(&context.caller, &path.cluster).await?;
+    let lifetime = jiff::SignedDuration::from_hours(24 * (i64::from(AutoscalerPost::decode(&body)?) + 1));
+    let expiry = (control.now() + lifetime)
+        .to_zoned(jiff::tz::TimeZone::UTC)
+        .start_of_day()
+        .map_err(|error| unmade(error.to_string()))?;
+    let authority = Authority::of(&control).await?;
+    let identity = authority
+        .client(state.cluster.name.as_str(), expiry.date())
+        .map_err(|error| unmade(error.to_string()))?;
+    let fingerprint = identity.fingerprint().unwrap_or_default();
+    let token =
+        control.autoscaler.trust(&context.caller, &path.cluster, &fingerprint, expiry.timestamp()).await?;
+    let Identity { certificate, key } = identity;
+    let ca_certificate = authority.certificate();
+    Ok((
+        StatusCode::CREATED,
+        Json(AutoscalerBody {
+            token: (&token).into(),
+            address: address.into(),
+            ca_certificate,
+            certificate,
+            key,
+        }),
+    ))
 }
 
 /// Revokes a token.

@@ -170,6 +170,7 @@ impl Auth {
             grant,
             created_at: now,
             lxc: for_lxc.then(|| Enrolment::OpenUntil(now + ENROLMENT_OPEN_FOR)),
+            autoscaler: None,
         };
         let key = format!("{}{}", if for_lxc { ENROLMENT } else { "" }, hash(secret.expose()));
         let mut write = self.context.store.begin().await?;

@@ -22,6 +22,7 @@ use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::plan::{Desired, Summary};
 use nodeherd_core::preview::ClusterPreview;
 use nodeherd_core::record::{self, ClusterRecord};
+use nodeherd_core::scale::unknown_capacities;
 use nodeherd_core::tracker::ShownChanges;
 use nodeherd_core::validate;
 use nodeherd_drivers::kubernetes::{self, Cluster, Listing, StoredLease};
@@ -284,6 +285,7 @@ impl Changes {
             proposal.prune_orphans(nodes, prunes, now);
         }
         self.providers.check_images(proposal, how.hosts_after).await?;
+        Error::check(unknown_capacities(&proposal.after, |group| proposal.changes(&group.owner())))?;
         let (deployments, mut losses) =
             self.providers.capi_forecast(proposal, how.prunes, how.is_kept_in_force).await?;
         let scope = if how.is_kept_in_force { WriteScope::All } else { proposal.named() };

@@ -63,7 +63,14 @@ impl Doctor {
             }
         };
         let (own, machines) = futures::join!(self.examine_api_server(state, kubeconfig), machines);
-        examined(&format!("cluster/{name}"), own.into_iter().chain(machines))
+        let tokens = self.context.store.tokens().await.unwrap_or_default();
+        let autoscaler = state.map(|state| {
+            doctor::autoscaler(state, self.context.autoscaler_address(), &tokens, self.context.now())
+        });
+        examined(
+            &format!("cluster/{name}"),
+            own.into_iter().chain(machines).chain(autoscaler.into_iter().flatten()),
+        )
     }
 
     async fn examine_api_server(&self, state: Option<&ClusterState>, kubeconfig: &Secret) -> Vec<Finding> {

@@ -26,7 +26,14 @@ impl Groups {
         let stored = self.context.cluster(caller, cluster).await?;
         let remove = &self.providers.to_remove(&stored, &*find_group(&stored, id)?, size, remove).await?;
         let change = |edit: &mut Edit, group: &Group| {
-            Ok(orders::resize(&mut edit.state, group, size, remove, self.context.now())?)
+            Ok(orders::resize(
+                &mut edit.state,
+                group,
+                size,
+                remove,
+                &nodeherd_store::actor().name,
+                self.context.now(),
+            )?)
         };
         Ok(self.edit_group(caller, cluster, id, change).await?.state)
     }

@@ -4,15 +4,15 @@ use futures::future::join_all;
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::input::Proposal;
 use nodeherd_core::machine::Template;
-use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::cluster::{ClusterState, Group};
 use nodeherd_core::model::machine::{HostId, ProviderScope};
 use nodeherd_core::model::machine_spec::Driver;
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::problem::{Kind, Problem};
 use nodeherd_core::model::text::quoted;
 
+use super::Providers;
 use crate::error::Error;
-use crate::providers::Providers;
 
 fn template_of(state: &ClusterState, group: &Name) -> Option<Template> {
     Template::new(state, state.groups.get(group)?)
@@ -23,10 +23,13 @@ impl Providers {
     pub(crate) async fn check_images(&self, proposal: &Proposal, fleet: &Fleet) -> Result<(), Error> {
         let mut problems = Vec::new();
         let state = &proposal.after;
+        let may_make_machines = |group: &Group| {
+            state.size_of(group) != Some(0) || state.autoscales(&group.name, group.effective_spec())
+        };
         for group in state
             .groups
             .values()
-            .filter(|group| proposal.outcomes.contains_key(&group.owner()) && state.size_of(group) != Some(0))
+            .filter(|group| proposal.outcomes.contains_key(&group.owner()) && may_make_machines(group))
         {
             let Some(new) = Template::new(state, group) else { continue };
             let (ProviderScope::Lxd(project), Driver::Lxd(driver)) = (&new.scope, &new.driver) else {

@@ -11,7 +11,7 @@ use nodeherd_core::machine::metadata::MetadataEdit;
 use nodeherd_core::machine::{MachineListing, ObservedMachine, Power, ProviderError, StepOutcome, Template};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::Secret;
-use nodeherd_core::model::machine::{HostOrRegion, Machine};
+use nodeherd_core::model::machine::{HostOrRegion, Machine, Quantities};
 use nodeherd_core::model::problem::Kind;
 use nodeherd_drivers::lxd::{self, Path, machines};
 
@@ -144,6 +144,23 @@ impl Provider for LxdProvider {
                 }
             }
             listing
+        })
+    }
+
+    /// Hosts are taken to agree on a profile, so the first that has it answers.
+    fn capacity<'a>(&'a self, flavor: Option<&'a str>) -> BoxFuture<'a, Option<Quantities>> {
+        Box::pin(async move {
+            let fleet = self.context.store.fleet().await.ok()?;
+            let online: Vec<_> =
+                fleet.hosts.iter().filter(|(_, host)| host.offline.is_none()).map(|(id, _)| *id).collect();
+            for id in online {
+                if let Ok(host) = self.hosts.host(&fleet, id).await
+                    && let Ok(Some(capacity)) = host.client().capacity(&self.project, flavor).await
+                {
+                    return Some(capacity);
+                }
+            }
+            None
         })
     }
 

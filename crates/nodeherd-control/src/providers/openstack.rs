@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use nodeherd_core::machine::metadata::{MetadataEdit, ownership_key};
 use nodeherd_core::machine::{ErrorClass, MachineListing, ProviderError, StepOutcome, Template};
 use nodeherd_core::model::cluster::{ClusterState, Secret};
-use nodeherd_core::model::machine::{HostOrRegion, Machine};
+use nodeherd_core::model::machine::{HostOrRegion, Machine, Quantities};
 use nodeherd_core::model::machine_spec::{Driver, cloud_credential};
 use nodeherd_core::model::text::{digest, quoted};
 use nodeherd_drivers::openstack::{Cloud, Connection, Creation, Error, Nova, Server};
@@ -139,6 +139,10 @@ impl Provider for OpenstackProvider {
             ..MachineListing::default()
         };
         self.list_servers().map(move |listing| listing.unwrap_or_else(failed)).boxed()
+    }
+
+    fn capacity<'a>(&'a self, flavor: Option<&'a str>) -> BoxFuture<'a, Option<Quantities>> {
+        Box::pin(async move { self.connection.nova().await.ok()?.capacity(flavor?).await.ok() })
     }
 
     fn create<'a>(

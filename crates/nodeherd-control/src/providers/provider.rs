@@ -4,12 +4,15 @@ use futures::future::BoxFuture;
 use nodeherd_core::machine::metadata::MetadataEdit;
 use nodeherd_core::machine::{MachineListing, StepOutcome, Template};
 use nodeherd_core::model::cluster::Secret;
-use nodeherd_core::model::machine::Machine;
+use nodeherd_core::model::machine::{Machine, Quantities};
 
 /// One scope, for one cluster. It decides nothing; [`nodeherd_core::machine::StepAction`] says how each call ends.
 pub(crate) trait Provider: Send + Sync {
     /// Lists the cluster's machines. A host or region that is not listed whole is left out, with its error.
     fn list(&self) -> BoxFuture<'_, MachineListing>;
+
+    /// What a machine of a flavor has, if the driver can be asked and says.
+    fn capacity<'a>(&'a self, flavor: Option<&'a str>) -> BoxFuture<'a, Option<Quantities>>;
 
     /// Makes a machine with its marks. It is called once for each, and must not ask twice.
     fn create<'a>(

@@ -1,6 +1,6 @@
 //! Choosing the driver of a scope.
 
-use nodeherd_core::machine::MachineListing;
+use nodeherd_core::machine::{MachineListing, flavors_to_look_up};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::machine::ProviderScope;
 
@@ -32,7 +32,14 @@ impl Providers {
     pub(crate) async fn list_scope(&self, state: &ClusterState, scope: &ProviderScope) -> MachineListing {
         let at = self.context.now();
         match self.provider(state, scope) {
-            Ok(provider) => MachineListing { at, ..provider.list().await },
+            Ok(provider) => {
+                let mut listing = MachineListing { at, ..provider.list().await };
+                for flavor in flavors_to_look_up(state, scope) {
+                    let capacity = provider.capacity(flavor.as_deref()).await;
+                    listing.capacities.extend(capacity.map(|capacity| (flavor, capacity)));
+                }
+                listing
+            }
             Err(error) => MachineListing { at, errors: vec![error], ..MachineListing::default() },
         }
     }

@@ -463,6 +463,12 @@ impl Session<'_> {
             self.reported = None;
             self.report_soon();
         }
+        // The autoscaler changes sizes and the ledger with no new generation, so that other groups stay at rest.
+        if state.cluster.pools != self.state.cluster.pools
+            || !Arc::ptr_eq(&state.machines, &self.state.machines)
+        {
+            self.machines.nudge();
+        }
         self.state = state;
         Ok(())
     }

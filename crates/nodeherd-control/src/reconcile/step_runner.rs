@@ -46,6 +46,10 @@ impl StepRunner {
             StepAction::DeleteNode(uid) => {
                 of_cluster(self.client.delete_node(name, uid).await.map(|()| StepOutcome::Done))
             }
+            StepAction::SetProviderId(uid) => {
+                let id = machine.own_provider_id().unwrap_or_default();
+                of_cluster(self.client.set_provider_id(name, uid, &id).await.map(|()| StepOutcome::Done))
+            }
             StepAction::DeleteToken => match self.client.delete_token(name, &token_id(&machine.name)).await {
                 // It expires by itself, and the cluster then deletes it.
                 Err(error) if error.code() == Some(403) => StepOutcome::Done,

@@ -13,16 +13,7 @@ const ARGUMENT_LIMIT: usize = 1024;
 pub(crate) fn group(state: &ClusterState, group: &Group, spec: &GroupSpec) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut add = |kind, field, message: &str| problems.push(Problem::new(kind, message).at(&[field]));
-    let Some(wanted) = DesiredDeployment::new(state, group) else {
-        if state.asks_to_autoscale(spec) {
-            add(
-                Kind::Warning,
-                "labels",
-                "auto_scaling_enabled has no effect: only the capi driver autoscales",
-            );
-        }
-        return problems;
-    };
+    let Some(wanted) = DesiredDeployment::new(state, group) else { return problems };
     let size = wanted.node_labels().len();
     if size > ARGUMENT_LIMIT {
         let message = format!(
@@ -30,13 +21,6 @@ pub(crate) fn group(state: &ClusterState, group: &Group, spec: &GroupSpec) -> Ve
              move some to `controller_labels`"
         );
         add(Kind::Invalid, "node_labels", &message);
-    }
-    if wanted.autoscales && spec.max_node_count.unwrap_or(0) == 0 {
-        add(
-            Kind::Invalid,
-            "max_node_count",
-            "with auto_scaling_enabled=true the autoscaler needs it; set it",
-        );
     }
     if spec.bootstrap.is_some() {
         let message = "Cluster API joins its machines; remove it, and see the driver's `kubelet_args` and `pre_kubeadm_commands`";
@@ -47,6 +31,7 @@ pub(crate) fn group(state: &ClusterState, group: &Group, spec: &GroupSpec) -> Ve
         ("image_id", spec.image_id.is_some()),
         ("docker_volume_size", spec.docker_volume_size.is_some()),
         ("machine_labels", !spec.machine_labels.is_empty()),
+        ("capacity", !spec.capacity.is_empty()),
     ];
     for (field, _) in ignored.into_iter().filter(|(_, is_set)| *is_set) {
         add(Kind::Warning, field, "the capi driver ignores it; set it in the infrastructure template");

@@ -91,7 +91,8 @@ impl<'a> Planner<'a> {
     ) -> GroupPlan {
         let name = wanted.group;
         let spec = wanted.spec;
-        if deployment.is_none() && name.is_default_group() && *spec == GroupSpec::default() {
+        let is_resized = wanted.fixed_size.is_some() || self.record.resizes.contains_key(name);
+        if deployment.is_none() && name.is_default_group() && *spec == GroupSpec::default() && !is_resized {
             return GroupPlan::default();
         }
         let resize = self.open_resize(name, deployment);
@@ -187,7 +188,7 @@ fn size(
     let size = match (wanted.autoscales, ordered, found) {
         (true, None, Some(found)) => found,
         (true, ..) => spec.bounded(ordered.or(spec.node_count).unwrap_or(0)),
-        (false, ..) => spec.bounded(spec.node_count.or(ordered).or(found).unwrap_or(0)),
+        (false, ..) => spec.bounded(wanted.fixed_size.or(ordered).or(found).unwrap_or(0)),
     };
     size as usize
 }

@@ -23,6 +23,7 @@ pub(super) struct DesiredDeployment<'a> {
     /// The name of its MachineDeployment.
     pub name: String,
     pub autoscales: bool,
+    pub fixed_size: Option<u32>,
     state: &'a ClusterState,
     zone: Option<String>,
     join: JoinSettings,
@@ -46,6 +47,7 @@ impl<'a> DesiredDeployment<'a> {
             place: state.capi_place(&group.name, spec)?,
             name: names::deployment(&driver.cluster_name, &group.name),
             autoscales: state.asks_to_autoscale(spec),
+            fixed_size: state.fixed_size(&group.name),
             state,
             zone: state.zones_of(&group.name, spec).pop(),
             join: JoinSettings::new(group, false).ok()?,

@@ -95,6 +95,7 @@ fn declare_the_same(one: Option<&ClusterState>, other: Option<&ClusterState>) ->
     one.cluster.spec == other.cluster.spec
         && one.cluster.project == other.cluster.project
         && revised_since(one, Some(other)).is_empty()
+        && one.groups.keys().all(|group| one.fixed_size(group) == other.fixed_size(group))
 }
 
 /// Whether going from one set of hosts to another can make groups replace their machines.

@@ -42,7 +42,7 @@ fn service(context: &Context<'_>, node: &Node) -> Service {
         Service::Out
     } else if node.readiness != Readiness::Ready || node.is_gated() || context.is_machine_down(node) {
         Service::Down
-    } else if node.unschedulable {
+    } else if node.is_closed() {
         Service::Cordoned
     } else {
         Service::Serving

@@ -25,6 +25,8 @@ pub enum Role {
     Authority,
     /// The chain that nodeherd serves HTTPS with.
     Server,
+    /// The certificate by which a cluster autoscaler signs in.
+    Autoscaler,
 }
 
 /// Judges the certificates of one file or field, if it has any.
@@ -33,6 +35,7 @@ pub fn certificate(role: Role, all: &[Validity], now: Timestamp) -> Option<Findi
     let (check, what, remedy) = match role {
         Role::Client => ("certificate/client", "the kubeconfig's client certificate", RENEW),
         Role::Authority => ("certificate/ca", "the kubeconfig's certificate authority", RENEW),
+        Role::Autoscaler => ("certificate/autoscaler", "the autoscaler's certificate", "give it a new one"),
         Role::Server => {
             ("certificate", "the server's certificate", "renew --tls-cert, and restart the server")
         }
@@ -40,7 +43,7 @@ pub fn certificate(role: Role, all: &[Validity], now: Timestamp) -> Option<Findi
     // Any one authority of a bundle can vouch, and old ones linger. A chain needs all of its links.
     let Validity { from, until } = *match role {
         Role::Authority => all.iter().max_by_key(|validity| (validity.from <= now, validity.until)),
-        Role::Client | Role::Server => {
+        Role::Client | Role::Server | Role::Autoscaler => {
             all.iter().min_by_key(|validity| (validity.from <= now, validity.until))
         }
     }?;

@@ -28,7 +28,7 @@ pub struct SeenLease {
 pub(super) fn join_formats(state: &ClusterState) -> impl Iterator<Item = &Bootstrap> {
     let making = state.groups_in_force().filter(|(group, spec)| {
         state.scope_of(state.driver_of(&group.name, spec)).is_some()
-            && state.size_of(group).is_some_and(|size| size > 0)
+            && (state.size_of(group).is_some_and(|size| size > 0) || state.autoscales(&group.name, spec))
     });
     making.map(|(_, spec)| state.bootstrap_of(spec))
 }

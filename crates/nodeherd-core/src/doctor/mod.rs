@@ -1,6 +1,7 @@
 //! The verdicts of `doctor`: from what was seen to what it means, and how to mend it.
 
 mod admission;
+mod autoscaler;
 mod certificates;
 mod cluster;
 mod rights;
@@ -9,6 +10,7 @@ mod store;
 use std::fmt::Display;
 
 pub use self::admission::{Hook, PROBE, WantedWebhook, answer_to_probe, hook, policy, probe};
+pub use self::autoscaler::{autoscaler, autoscaler_certificates};
 pub use self::certificates::{Role, Validity, certificate, server};
 pub use self::cluster::{SeenLease, cloud, credentials, holds, host, lease, management, progress, reach};
 pub use self::rights::{Duties, Need, Right, management_need, needs};

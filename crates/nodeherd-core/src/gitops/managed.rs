@@ -19,6 +19,8 @@ pub fn mark_managed(state: &mut ClusterState, declarations: &Declarations, holds
     let managed = &mut state.cluster.managed;
     let is_held = |owner: &Owner| holds.iter().any(|hold| hold.object.as_ref() == Some(owner));
     managed.owners = declarations.objects.keys().cloned().collect();
+    let sized = declarations.objects.iter().filter(|(_, declaration)| declaration.has_size);
+    managed.sized = sized.map(|(owner, _)| owner.name().clone()).collect();
     managed.cluster = declarations.cluster.is_some();
     let replaced = managed.digest.replace(declarations.digest());
     if replaced != managed.digest && !managed.is_partial {
@@ -60,6 +62,7 @@ pub fn mark_dropped(state: &mut ClusterState, declarations: &Declarations) {
     state.cluster.managed = Managed {
         cluster: old.cluster && declarations.cluster.is_some(),
         owners: owners.cloned().collect(),
+        sized: old.sized.clone(),
         dropped,
         digest: old.digest.clone(),
         is_partial: old.is_partial,
@@ -84,9 +87,11 @@ fn says_something(state: &ClusterState, owner: &Owner) -> bool {
 fn agrees_on(state: &ClusterState, other: &ClusterState, owner: &Owner) -> bool {
     match owner {
         Owner::Group(name) => {
+            let is_same_size = !state.cluster.managed.sized.contains(name)
+                || state.fixed_size(name) == other.fixed_size(name);
             let [one, other] =
                 [state, other].map(|state| state.groups.get(name).map(|group| (group.life, &group.spec)));
-            one == other
+            one == other && is_same_size
         }
         Owner::Operation(_) => definition_of(state, owner) == definition_of(other, owner),
         Owner::Rule(name) => {
@@ -130,7 +135,7 @@ pub fn check_unmanaged(state: &ClusterState) -> Result<(), Problem> {
 
 /// Records that whatever differs from `before` is now the business of whoever changed it.
 pub fn mark_edited(state: &mut ClusterState, before: &ClusterState) {
-    let mut managed = std::mem::take(&mut state.cluster.managed);
+    let mut managed = state.cluster.managed.clone();
     for owners in [&mut managed.owners, &mut managed.dropped] {
         owners.retain(|owner| agrees_on(state, before, owner));
     }

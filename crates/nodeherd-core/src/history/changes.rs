@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{definition_of, is_release};
 use crate::hosts::{Fleet, Host};
 use crate::model::cluster::ClusterState;
-use crate::model::name::Owner;
+use crate::model::name::{Name, Owner};
 use crate::operation::order_given;
 
 /// What happened to something that is given by its fields, if anything did.
@@ -25,6 +25,17 @@ fn event(before: Option<&Value>, after: Option<&Value>) -> Option<String> {
             (!differing.is_empty()).then(|| format!("changed {}", Vec::from_iter(differing).join(", ")))
         }
     }
+}
+
+/// A size is no secret, and is the one value that is given.
+fn resize_of(before: &ClusterState, after: &ClusterState, name: &Name, revised: &[Owner]) -> Option<String> {
+    let [old, new] = [before, after].map(|state| state.size_of(state.groups.get(name)?));
+    let is_asked = match after.scale_of(name) {
+        Some(scale) => scale.by.is_some() && Some(scale) != before.scale_of(name),
+        None => before.scale_of(name).is_some() && !revised.contains(&Owner::Group(name.clone())),
+    };
+    let size = new.filter(|_| is_asked && old != new)?;
+    Some(format!("group/{name} resized to {size}"))
 }
 
 /// What differs between two states of a cluster, of which `revised` are the groups and rules that do.
@@ -53,6 +64,7 @@ pub fn cluster_changes(
         if after.cluster.released.cluster && !before.cluster.released.cluster {
             events.push("released".into());
         }
+        events.extend(after.groups.keys().filter_map(|group| resize_of(before, after, group, revised)));
         let was = &before.cluster.paused;
         let is = &after.cluster.paused;
         events.extend(is.difference(was).map(|group| format!("group/{group} paused")));

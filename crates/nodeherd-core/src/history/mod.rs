@@ -89,16 +89,6 @@ impl Definition {
     }
 }
 
-impl Revision {
-    /// Whether `later` differs from this in its size alone.
-    fn is_resized_by(&self, later: Option<&Definition>) -> bool {
-        self.definition
-            .as_ref()
-            .zip(later)
-            .is_some_and(|(one, other)| one.without_size() == other.without_size())
-    }
-}
-
 /// What is declared for a group or rule, unless it is deleted or only implied.
 pub fn definition_of(state: &ClusterState, owner: &Owner) -> Option<Definition> {
     match owner {
@@ -148,21 +138,4 @@ pub fn revised_since(state: &ClusterState, before: Option<&ClusterState>) -> Vec
     let differs =
         |owner: &Owner| definition_of(state, owner) != before.and_then(|state| definition_of(state, owner));
     touched.into_iter().filter(differs).collect()
-}
-
-/// The number under which a new definition is stored, given the two latest revisions, newest first.
-///
-/// One author's resizes in a row share one revision. Otherwise an autoscaler would push out all that can be undone.
-pub fn next_revision_number(latest: &[Revision], definition: Option<&Definition>, author: &str) -> u64 {
-    match latest {
-        [last, before_last, ..]
-            if last.by == author
-                && last.is_resized_by(definition)
-                && before_last.is_resized_by(definition) =>
-        {
-            last.number
-        }
-        [last, ..] => last.number + 1,
-        [] => 1,
-    }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Declaration {
     pub(crate) digest: String,
     /// Whether groups decide which Nodes it reaches.
     pub(crate) rests_on_groups: bool,
+    /// Whether it is a group with a `nodeCount`.
+    pub(crate) has_size: bool,
     /// For a rule, the labels of the groups that it names.
     pub(crate) groups: Option<BTreeSet<String>>,
     approvals: Approvals,
@@ -39,7 +41,8 @@ impl Declaration {
             }
         };
         let rests_on_groups = groups.as_ref().is_none_or(|groups| !groups.is_empty());
-        Self { digest: digest(&json!(fields).to_string(), 32), rests_on_groups, groups, approvals }
+        let has_size = matches!(declared, Declared::Group(_, spec) if spec.node_count.is_some());
+        Self { digest: digest(&json!(fields).to_string(), 32), rests_on_groups, has_size, groups, approvals }
     }
 }
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::group::{Cause, GroupMachines, Health, MachineState};
 use super::steps::note_drained;
-use super::{remove_failed_launch, start_removal};
+use super::{ProviderError, remove_failed_launch, start_removal};
 use crate::model::cluster::ClusterState;
 use crate::model::disruption::{DisruptionReason, DrainPhase, Wait};
 use crate::model::machine::{HostOrRegion, Order, Stage};
@@ -118,7 +118,7 @@ impl Decider<'_, '_> {
             && member.outdated.is_none()
             && member.failure() == Some(reason)
         {
-            remove_failed_launch(self.state, &member.machine, reason, self.now);
+            remove_failed_launch(self.state, &member.machine, &ProviderError::transient(reason), self.now);
         } else {
             start_removal(self.state, &member.machine, cause, self.now);
         }
@@ -256,7 +256,7 @@ impl Decider<'_, '_> {
                 && !member.node.is_some_and(Node::is_in_operation);
             // A listing may have missed it, so the word of its Node counts too.
             let may_serve =
-                member.health == Health::Ready && member.node.is_some_and(|node| !node.unschedulable);
+                member.health == Health::Ready && member.node.is_some_and(|node| !node.is_closed());
             let is_spare = !may_serve || serving >= least + usize::from(is_schedulable);
             if can_go && hoped > least && is_spare && self.remove(index, cause) {
                 hoped -= 1;

@@ -116,11 +116,7 @@ impl PlannerInput<'_> {
                 }
                 GroupGoal::Keep(template, size) => {
                     let spec = state.groups.get(&group.name).and_then(|group| group.in_force());
-                    let found = || {
-                        spec.zip(group.found_size().try_into().ok())
-                            .map(|(spec, size)| spec.bounded(size) as usize)
-                    };
-                    let size = size.or_else(found).unwrap_or(0);
+                    let size = size.or_else(|| Some(group.first_size(spec?) as usize)).unwrap_or(0);
                     self.forecast_group(&state, &group, template, size, &mut forecasts);
                 }
             }

@@ -17,6 +17,7 @@ use crate::model::machine_spec::{Healing, Rollout, UnhealthyCondition};
 use crate::model::name::{Name, Owner};
 use crate::model::node::{Node, Readiness};
 use crate::model::problem::Problem;
+use crate::model::spec::GroupSpec;
 use crate::model::timeout::Timeout;
 use crate::model::window::next_opening;
 
@@ -63,7 +64,7 @@ impl MachineState<'_> {
         self.health == Health::Ready
             && self.runs()
             && !self.is_out()
-            && self.node.is_some_and(|node| !node.unschedulable)
+            && self.node.is_some_and(|node| !node.is_closed())
     }
 
     /// False if its driver says that it does not. A Node stays Ready for a while after its machine has stopped.
@@ -143,6 +144,13 @@ impl GroupMachines<'_> {
         let fits = |size: &usize| size + self.rollout.budget(*size).0 >= all;
         let size = if is_rolling { (old.max(all - old)..all).find(fits).unwrap_or(all) } else { all };
         size + self.schedulable_orphans()
+    }
+
+    /// The size to go on with for a group that has none on record. A file's `nodeCount` does not undo what the
+    /// autoscaler has done, even if the store is lost, so it counts only while there are no machines.
+    pub fn first_size(&self, spec: &GroupSpec) -> u32 {
+        let found = u32::try_from(self.found_size()).unwrap_or(u32::MAX);
+        spec.bounded(spec.node_count.filter(|_| found == 0).unwrap_or(found))
     }
 }
 

@@ -74,6 +74,7 @@ fn add_to_ledger(state: &mut ClusterState, listings: &MachineListings, by_name: 
                 zone: seen.zone.clone(),
                 id: seen.id.clone(),
                 revision: seen.marks.revision.clone(),
+                provider_id: None,
                 created_at: seen.created_at,
                 stage: Stage::Present,
                 has_joined: false,
@@ -86,6 +87,7 @@ fn add_to_ledger(state: &mut ClusterState, listings: &MachineListings, by_name: 
             });
         }
     }
+    super::shape::learn_from_flavors(state, listings);
     let whole = listings.iter().filter(|(_, listing)| listing.errors.is_empty());
     state.cluster.listed_scopes.extend(whole.map(|(scope, _)| scope.clone()));
 }
@@ -105,6 +107,12 @@ pub(super) fn sync_ledger<'a>(state: &mut ClusterState, input: &PlannerInput<'a>
                 machine.has_joined = has_joined;
                 machine.node_missing_since = missing;
             });
+        }
+        if let Some(id) = node
+            .map(|node| &node.provider_id)
+            .filter(|id| !id.is_empty() && Some(*id) != machine.provider_id.as_ref())
+        {
+            state.change_machine(&machine.name, |machine| machine.provider_id = Some(id.clone()));
         }
         if has_joined != machine.has_joined
             && let Some(pool) = state.cluster.pools.get_mut(&machine.group)

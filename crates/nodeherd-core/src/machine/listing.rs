@@ -70,6 +70,8 @@ pub struct MachineListing {
     pub machines: Vec<ObservedMachine>,
     /// The names of servers that carry the cluster's ownership metadata without its marks.
     pub rivals: Vec<String>,
+    /// What a machine has of each of the [`super::flavors_to_look_up`], where the driver says.
+    pub capacities: BTreeMap<Option<String>, crate::model::machine::Quantities>,
 }
 
 /// The latest listing of each scope.

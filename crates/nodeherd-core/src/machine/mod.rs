@@ -19,6 +19,7 @@ pub mod metadata;
 mod pass;
 mod release;
 mod report;
+mod shape;
 mod step_history;
 mod steps;
 mod template;
@@ -31,6 +32,7 @@ pub use self::listing::{MachineListing, MachineListings, Marks, ObservedMachine,
 pub use self::pass::Pass;
 pub use self::release::machine_losses;
 pub use self::report::{MachinePhase, MachineReport};
+pub use self::shape::flavors_to_look_up;
 pub use self::step_history::StepHistory;
 pub use self::steps::{ErrorClass, ProviderError, Step, StepAction, StepOutcome, record_outcome};
 pub(crate) use self::steps::{remove_failed_launch, start_removal};

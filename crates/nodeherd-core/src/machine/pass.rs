@@ -60,6 +60,24 @@ fn add_demands(group: &GroupMachines<'_>, demands: &mut MachineDemands) {
     }
 }
 
+/// Puts on record what the autoscaler is told, so that any replica can answer it.
+fn note_for_autoscaler(state: &mut ClusterState, group: &GroupMachines<'_>, obstacle: Option<&str>) {
+    let GroupGoal::Keep(template, Some(_)) = &group.goal else { return };
+    let spec = state.groups.get(&group.name).and_then(|stored| stored.in_force());
+    if spec.is_some_and(|spec| state.autoscales(&group.name, spec)) {
+        let pool = state.cluster.pools.entry(group.name.clone()).or_default();
+        pool.obstacle = obstacle.map(Into::into);
+        pool.shape = super::shape::seen_shape(group, template.flavor.as_ref(), &template.revision)
+            .or(pool.shape.take());
+    }
+}
+
+/// The step for a Node that has no provider ID, and that no cloud's controller is about to give one.
+fn provider_id_step(member: &MachineState<'_>) -> Option<StepAction> {
+    let node = member.node.filter(|node| node.provider_id.is_empty() && !node.awaits_cloud_controller())?;
+    member.machine.own_provider_id().map(|_| StepAction::SetProviderId(node.uid.clone()))
+}
+
 impl<'a> PlannerInput<'a> {
     /// Updates the ledger and says what to do. `load` counts the instances of each host, and `seed`
     /// must be new and random, since the names of new machines come from it.
@@ -67,7 +85,7 @@ impl<'a> PlannerInput<'a> {
         let by_name = sync_ledger(state, self);
         let mut pass = Pass::default();
         for mut group in self.groups(state, &by_name) {
-            Self::pin_size(state, &mut group);
+            self.pin_size(state, &mut group);
             let is_paused = state.cluster.paused.contains(&group.name);
             let ignored = if is_paused { self.ignore_drift_while_paused(&mut group) } else { 0 };
             let mut decider = Decider { state, group: &mut group, now: self.now };
@@ -94,6 +112,7 @@ impl<'a> PlannerInput<'a> {
                 GroupGoal::Release | GroupGoal::Unknown => {}
             }
             add_demands(&group, &mut pass.demands);
+            note_for_autoscaler(state, &group, obstacle.as_deref());
             let mut due = self.due(&group);
             due.retain(|step| !(is_paused && matches!(step.action, StepAction::SetMetadata(_))));
             let status = self.pool_status(state, &group, &due, obstacle);
@@ -118,11 +137,18 @@ impl<'a> PlannerInput<'a> {
         members.filter_map(|member| member.outdated.take().filter(|_| member.stays())).count()
     }
 
-    fn pin_size(state: &mut ClusterState, group: &mut GroupMachines<'_>) {
+    fn pin_size(&self, state: &mut ClusterState, group: &mut GroupMachines<'_>) {
         if matches!(&group.goal, GroupGoal::Keep(template, None) if state.cluster.listed_scopes.contains(&template.scope))
         {
-            state.cluster.pools.entry(group.name.clone()).or_default().size =
-                group.found_size().try_into().ok();
+            let spec = state.groups.get(&group.name).and_then(|stored| stored.in_force());
+            if let Some(size) =
+                spec.filter(|spec| state.autoscales(&group.name, spec)).map(|spec| group.first_size(spec))
+            {
+                state.set_scale(&group.name, size, None, self.now);
+            } else {
+                state.cluster.pools.entry(group.name.clone()).or_default().size =
+                    group.found_size().try_into().ok();
+            }
             let size = state.groups.get(&group.name).and_then(|group| state.size_of(group));
             if let GroupGoal::Keep(_, unknown) = &mut group.goal {
                 *unknown = size.map(|size| size as usize);
@@ -198,6 +224,7 @@ impl<'a> PlannerInput<'a> {
             zone: template.zones.iter().min_by_key(crowd).cloned(),
             id: None,
             revision: template.revision.clone(),
+            provider_id: None,
             created_at: self.now,
             stage: Stage::Requested,
             has_joined: false,
@@ -261,6 +288,9 @@ impl<'a> PlannerInput<'a> {
             (_, _, Some(seen)) if seen.power == Power::Unstarted => Some(StepAction::Start),
             (_, _, seen) => {
                 let GroupGoal::Keep(template, _) = &group.goal else { return None };
+                if let Some(action) = provider_id_step(member) {
+                    return Some(action);
+                }
                 // An outdated machine keeps the metadata that it was made with, until it is replaced.
                 let seen = seen.filter(|_| member.outdated.is_none() && member.failure().is_none())?;
                 let mut edit = MetadataEdit::new(&template.metadata, &template.key_marks, seen)?;
@@ -303,6 +333,7 @@ impl<'a> PlannerInput<'a> {
             zone: None,
             id: None,
             revision: String::new(),
+            provider_id: None,
             created_at: node.created_at,
             stage: Stage::Gone(listing.at),
             has_joined: true,

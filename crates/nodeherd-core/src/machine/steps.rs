@@ -25,6 +25,8 @@ pub enum StepAction {
     Probe,
     /// Change its metadata.
     SetMetadata(MetadataEdit),
+    /// Give its Node, if that has this UID, the machine's own provider ID.
+    SetProviderId(String),
     /// Take our marks off it, and change nothing else.
     Unmark,
     /// Ask for its Node, which has not been seen. It is `Done` if there is none to drain.
@@ -92,6 +94,14 @@ impl ProviderError {
         Self { class: ErrorClass::Config, message: message.to_string() }
     }
 
+    /// Whether a host is full or a quota is spent. LXD, and Nova's scheduler, say so only in words.
+    fn is_out_of_room(&self) -> bool {
+        const WORDS: [&str; 5] =
+            ["reached maximum", "no space left", "cannot allocate memory", "no valid host", "quota exceeded"];
+        let message = self.message.to_lowercase();
+        self.class == ErrorClass::Quota || WORDS.iter().any(|words| message.contains(words))
+    }
+
     /// An error that another try may get past.
     pub fn transient(message: impl std::fmt::Display) -> Self {
         Self { class: ErrorClass::Transient, message: message.to_string() }
@@ -107,6 +117,7 @@ impl Step {
             StepAction::Start => "starting it".into(),
             StepAction::Probe => "looking for it, since a listing lacks it".into(),
             StepAction::SetMetadata(_) => "updating its metadata".into(),
+            StepAction::SetProviderId(_) => "giving its Node a provider ID".into(),
             StepAction::Unmark => "taking our marks off it, since it is released".into(),
             StepAction::FindNode => format!("looking for a Node to drain, since {why}"),
             StepAction::Delete => format!("deleting it, since {why}"),
@@ -124,16 +135,16 @@ pub fn record_outcome(state: &mut ClusterState, step: &Step, outcome: &StepOutco
         (_, StepOutcome::Created(id)) if !machine.is_gone() => {
             state.change_machine(name, |machine| (machine.stage, machine.id) = (Stage::Present, id.clone()));
         }
-        (action, StepOutcome::Refused(ProviderError { message: why, .. })) => {
+        (action, StepOutcome::Refused(error)) => {
             if matches!(action, StepAction::Create(_)) {
                 state.change_machine(name, |machine| machine.stage = Stage::Gone(now));
             }
             // The refusal of an old template says nothing of the change that may have mended it.
             let template = state.groups.get(&machine.group).and_then(|group| Template::new(state, group));
             if template.is_some_and(|template| template.revision != machine.revision) {
-                start_removal(state, &machine, (DisruptionReason::Healing, why), now);
+                start_removal(state, &machine, (DisruptionReason::Healing, &error.message), now);
             } else {
-                remove_failed_launch(state, &machine, why, now);
+                remove_failed_launch(state, &machine, error, now);
             }
         }
         // It may have been seen elsewhere in the meantime.
@@ -183,10 +194,10 @@ pub(crate) fn start_removal(
 pub(crate) fn remove_failed_launch(
     state: &mut ClusterState,
     machine: &Machine,
-    reason: &str,
+    error: &ProviderError,
     now: Timestamp,
 ) {
-    start_removal(state, machine, (DisruptionReason::Healing, reason), now);
+    start_removal(state, machine, (DisruptionReason::Healing, &error.message), now);
     let Some(group) = state.groups.get(&machine.group) else { return };
     let first = group.effective_spec().healing.backoff;
     let pool = state.cluster.pools.entry(machine.group.clone()).or_default();
@@ -197,7 +208,8 @@ pub(crate) fn remove_failed_launch(
             (before.saturating_add(1), (0..1 << before.min(DOUBLINGS)).fold(now, |end, _| first.end(end)))
         }
     };
-    let reason = format!("{}: {reason}", machine.name);
+    let reason = format!("{}: {error}", machine.name);
     let location = machine.location.clone();
-    pool.backoff = Some(LaunchBackoff { failures, until, reason, location });
+    pool.backoff =
+        Some(LaunchBackoff { failures, until, reason, is_out_of_room: error.is_out_of_room(), location });
 }

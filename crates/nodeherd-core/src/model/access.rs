@@ -100,6 +100,20 @@ pub struct Token {
     /// For a token by which `lxc` enrols its certificate: how far that has come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lxc: Option<Enrolment>,
+    /// For the client certificate of a cluster autoscaler, which is good for nothing else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscaler: Option<AutoscalerGrant>,
+}
+
+/// What the certificate of a cluster autoscaler allows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AutoscalerGrant {
+    /// The one cluster whose groups it scales.
+    pub cluster: Name,
+    /// That cluster's uuid, which tells it from a later one of the same name.
+    pub cluster_uuid: String,
+    /// When it stops working.
+    pub expires_at: Timestamp,
 }
 
 #[cfg(test)]

@@ -19,6 +19,8 @@ pub enum DisruptionReason {
     Healing,
     /// Its group is deleted, or a resize has named its machine.
     Delete,
+    /// The cluster autoscaler has drained it, and named its machine.
+    Autoscaler,
     /// Someone has asked for its machine to be replaced, or for its host to be drained.
     Replace,
     /// Its machine is older than `maxAge`.
@@ -41,7 +43,7 @@ impl DisruptionReason {
 
     /// Whether it starts only inside a maintenance window.
     pub fn needs_window(self) -> bool {
-        !matches!(self, Self::Manual | Self::Healing)
+        !matches!(self, Self::Manual | Self::Healing | Self::Autoscaler)
     }
 
     /// Whether nothing calls for this very Node now, so that an opt-out keeps it from starting.

@@ -93,6 +93,9 @@ pub struct Machine {
     pub id: Option<String>,
     /// The hashes of what it was made from. See [`Template::revision`].
     pub revision: String,
+    /// The `spec.providerID` of its Node, once that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
     /// When it was asked for.
     pub created_at: Timestamp,
     /// Whether it exists.
@@ -115,6 +118,14 @@ impl Machine {
         matches!(self.stage, Stage::Gone(_))
     }
 
+    /// The provider ID for a Node that has none. In a cloud it is the one that the cloud's controller would set.
+    pub fn own_provider_id(&self) -> Option<String> {
+        match self.scope {
+            ProviderScope::Lxd(_) => Some(format!("nodeherd:///{}", self.name)),
+            ProviderScope::Openstack(_) => self.id.as_ref().map(|id| format!("openstack:///{id}")),
+        }
+    }
+
     /// Whether it is on record only so that an old listing cannot bring it back.
     pub fn is_tombstone(&self) -> bool {
         self.is_gone() && self.leaving.is_some() && !self.has_token
@@ -130,9 +141,38 @@ pub struct LaunchBackoff {
     pub until: Timestamp,
     /// What went wrong last.
     pub reason: String,
+    /// Whether that was a full host or a spent quota.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_out_of_room: bool,
     /// Where. The next try goes to another host, if there is one.
     #[serde(rename = "realm")]
     pub location: HostOrRegion,
+}
+
+/// A size that was set apart from the group's spec.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scale {
+    /// How many machines the group keeps.
+    pub size: u32,
+    /// Who set it, as the audit log calls them. Nobody did if it is the size that the group was found with.
+    pub by: Option<String>,
+    /// When. It is later for each change, whatever the clocks say.
+    pub at: Timestamp,
+}
+
+/// Amounts by resource, each as Kubernetes writes a quantity.
+pub type Quantities = BTreeMap<String, String>;
+
+/// What a group's Nodes have that nobody declares.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeShape {
+    /// The flavor or profile that it holds for.
+    pub flavor: Option<String>,
+    /// What they have for pods.
+    pub capacity: Quantities,
+    /// The labels by which their kubelet and their cloud describe them.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// What is on record about a group's machines as a whole.
@@ -143,6 +183,15 @@ pub struct Pool {
     pub size: Option<u32>,
     /// Set while its new machines fail.
     pub backoff: Option<LaunchBackoff>,
+    /// The size that a resize or the autoscaler has given it. It goes before the spec's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale: Option<Scale>,
+    /// For an autoscaled group: what its Nodes are like.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<NodeShape>,
+    /// For an autoscaled group: why no machine can be asked for just now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
 }
 
 /// The id of an enrolled host.

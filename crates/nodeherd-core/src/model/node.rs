@@ -87,6 +87,8 @@ pub struct Node {
     pub cordoned: bool,
     /// What it has for pods.
     pub allocatable: Resources,
+    /// Its `spec.providerID`. It is empty until someone sets it, and then never changes.
+    pub provider_id: String,
     /// Changes with each start of its machine.
     pub boot_id: String,
     /// Its other conditions, less the kubelet's own while those are well.
@@ -152,6 +154,16 @@ impl Node {
     /// Whether it still has the gate taint.
     pub fn is_gated(&self) -> bool {
         self.taints.iter().any(|taint| taint.key == GATE)
+    }
+
+    /// Whether it is cordoned, or closed by the taint with which the cluster autoscaler drains a Node.
+    pub fn is_closed(&self) -> bool {
+        self.unschedulable || self.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler")
+    }
+
+    /// Whether a cloud's controller has yet to describe it. That also gives it its provider ID.
+    pub fn awaits_cloud_controller(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
     }
 
     /// Whether nodeherd has taken it out. The cordon or the drain taint alone is what an earlier release left.

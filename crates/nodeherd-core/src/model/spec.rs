@@ -89,6 +89,10 @@ pub struct GroupSpec {
     pub driver: Option<Driver>,
     /// How many machines it keeps. With none it keeps as many as it is found with.
     pub node_count: Option<u32>,
+    /// Whether the cluster autoscaler sets its size. `node_count` is then only the first.
+    pub autoscale: bool,
+    /// What each of its Nodes has for pods, where that is not to be learnt from a Node or the flavor.
+    pub capacity: crate::model::machine::Quantities,
     /// How its machines join. With none, as the cluster says.
     pub bootstrap: Option<Bootstrap>,
     /// Metadata for its machines, besides its labels.

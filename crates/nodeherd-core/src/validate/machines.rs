@@ -46,6 +46,12 @@ fn existing(group: &Group, spec: &GroupSpec) -> Vec<Problem> {
     if spec.node_count.is_some() {
         problems.push(invalid("node_count", validate::not_resizable(&group.name).message));
     }
+    if spec.autoscale {
+        problems.push(invalid(
+            "autoscale",
+            "others make its Nodes, so nodeherd cannot scale it; give it a driver that makes machines",
+        ));
+    }
     if spec.rollout.strategy == Strategy::Replace {
         problems
             .push(invalid("rollout", "Nodes that others make cannot be replaced; use the strategy in-place"));
@@ -65,9 +71,14 @@ fn existing(group: &Group, spec: &GroupSpec) -> Vec<Problem> {
 
 fn making(state: &ClusterState, group: &Group, spec: &GroupSpec, driver: &Driver) -> Vec<Problem> {
     // Once it autoscales, its first size says nothing about its bounds.
-    let size = spec.node_count.filter(|_| group.history.version == 1 || !state.autoscales(&group.name, spec));
+    let size = if state.autoscales(&group.name, spec) {
+        spec.node_count.filter(|_| group.history.version == 1)
+    } else {
+        state.scale_of(&group.name).map(|scale| scale.size).or(spec.node_count)
+    };
     let mut problems = Vec::from_iter(size.and_then(|size| validate::size(&group.name, spec, size)));
     problems.extend(crate::capi::check::group(state, group, spec));
+    problems.extend(unbounded_autoscaling(state, spec, driver));
     if driver.credential().is_some_and(|name| !state.credentials.contains_key(&name)) {
         let what = if let Driver::Capi(_) = driver {
             "the management cluster's `kubeconfig`"
@@ -85,7 +96,9 @@ fn making(state: &ClusterState, group: &Group, spec: &GroupSpec, driver: &Driver
     problems.extend(metadata.problems());
     problems.extend(if is_nova { metadata.nova_refusals() } else { Vec::new() });
     let has_machines = state.live_machines().any(|machine| machine.group == group.name);
-    if state.size_of(group).map_or(has_machines || spec.min_node_count > 0, |size| size > 0) {
+    let may_have_machines =
+        state.size_of(group).map_or(has_machines || spec.min_node_count > 0, |size| size > 0);
+    if may_have_machines || state.autoscales(&group.name, spec) {
         let lacking =
             [("image_id", template.image.is_none()), ("flavor_id", is_nova && template.flavor.is_none())];
         let lacking = lacking.into_iter().filter(|(_, is_lacking)| *is_lacking);
@@ -95,6 +108,21 @@ fn making(state: &ClusterState, group: &Group, spec: &GroupSpec, driver: &Driver
         problems.extend(joining(state, &template, is_nova).map(|fault| invalid("bootstrap", fault)));
     }
     problems
+}
+
+fn unbounded_autoscaling(state: &ClusterState, spec: &GroupSpec, driver: &Driver) -> Option<Problem> {
+    if !state.asks_to_autoscale(spec) || spec.max_node_count.is_some_and(|max| max > 0) {
+        return None;
+    }
+    Some(if spec.autoscale {
+        invalid("max_node_count", "with `autoscale` the autoscaler needs it; set it")
+    } else if matches!(driver, Driver::Capi(_)) {
+        invalid("max_node_count", "with auto_scaling_enabled=true the autoscaler needs it; set it")
+    } else {
+        // The label may be the cluster's, and meant for other groups.
+        Problem::new(Kind::Warning, "auto_scaling_enabled has no effect without `max_node_count`")
+            .at(&["labels"])
+    })
 }
 
 fn joining(state: &ClusterState, template: &Template, is_nova: bool) -> Option<String> {

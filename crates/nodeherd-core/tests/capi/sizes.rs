@@ -18,7 +18,7 @@ fn resize(world: &mut World, size: u32, names: &[&str]) -> Result<(), String> {
         (world.state.groups["gpu"].clone(), names.iter().map(ToString::to_string).collect::<Vec<_>>());
     let machines = machines_to_remove(&world.state, &group, &world.listings(), size, &names);
     machines
-        .and_then(|machines| orders::resize(&mut world.state, &group, size, &machines, NOW))
+        .and_then(|machines| orders::resize(&mut world.state, &group, size, &machines, "someone", NOW))
         .map_err(|problem| problem.message)
 }
 

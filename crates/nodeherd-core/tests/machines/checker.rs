@@ -79,7 +79,10 @@ impl Checker {
         }
         let bounds = self.recent_bounds(reality.now);
         let is_open = bounds.iter().any(|bounds| reality.now.as_second() / 60 % 60 < bounds.open_minutes);
-        let is_urgent = matches!(reason, DisruptionReason::Healing | DisruptionReason::Manual);
+        let is_urgent = matches!(
+            reason,
+            DisruptionReason::Healing | DisruptionReason::Manual | DisruptionReason::Autoscaler
+        );
         assert!(is_open || is_urgent, "{name} is taken out for {reason} outside a window");
 
         let is_replaced = matches!(

@@ -70,6 +70,8 @@ pub struct Controller {
     pub fault_rate: usize,
     /// The moment at which to crash, and whether the store is lost too.
     pub crash_at: Option<(usize, bool)>,
+    /// Whether a crash by chance always leaves the store.
+    pub keeps_store: bool,
     /// The moments so far at which it could have crashed.
     pub moments: usize,
     /// Whether it prints all that happens.
@@ -115,6 +117,7 @@ impl Controller {
             dice: Dice(0),
             fault_rate: 0,
             crash_at: None,
+            keeps_store: false,
             moments: 0,
             is_traced: false,
             fields: json!({"driver": {"lxd": {}}, "image_id": "one", "node_labels": {"tier": "a"}}),
@@ -280,7 +283,8 @@ impl Controller {
     /// A moment at which the process can die. Returns whether it did.
     fn dies(&mut self) -> bool {
         self.moments += 1;
-        let by_chance = (self.is_unlucky() && self.dice.below(8) == 0).then(|| self.dice.below(4) == 0);
+        let by_chance = (self.is_unlucky() && self.dice.below(8) == 0)
+            .then(|| self.dice.below(4) == 0 && !self.keeps_store);
         let planned =
             self.crash_at.filter(|(moment, _)| *moment == self.moments).map(|(_, loses_store)| loses_store);
         planned.or(by_chance).map(|loses_store| self.crash(loses_store)).is_some()

@@ -1,5 +1,6 @@
 //! The machine planner, against simulated hosts and a simulated cluster.
 
+mod autoscaling;
 mod checker;
 mod controller;
 mod dice;

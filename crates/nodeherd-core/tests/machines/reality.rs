@@ -151,6 +151,7 @@ impl Reality {
         let reached: BTreeSet<_> = reached.into_iter().map(HostOrRegion::Host).collect();
         let there = self.instances.values().filter(|it| reached.contains(&it.seen.location));
         MachineListing {
+            capacities: BTreeMap::new(),
             at: self.now,
             machines: there.map(|instance| instance.seen.clone()).collect(),
             errors: silent.iter().map(|host| format!("host {host} does not answer")).collect(),
@@ -183,6 +184,11 @@ impl Reality {
             }
             StepAction::FindNode => {}
             StepAction::DeleteNode(_) => drop(self.nodes.remove(&name)),
+            StepAction::SetProviderId(_) => {
+                if let Some(node) = self.nodes.get_mut(&name).filter(|node| node.provider_id.is_empty()) {
+                    node.provider_id = machine.own_provider_id().unwrap();
+                }
+            }
             StepAction::DeleteToken => drop(self.tokens.remove(&name)),
             _ if matches!(machine.location, HostOrRegion::Host(host) if self.silent.contains(&host)) => {
                 return StepOutcome::Failed(ProviderError::transient("its host does not answer"));

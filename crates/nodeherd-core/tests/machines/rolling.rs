@@ -186,13 +186,13 @@ fn a_resize_removes_the_machines_that_it_names() {
     let mut sim = Controller::settled(&json!({"node_count": 3, "max_node_count": 4}));
     let (group, now) = (sim.state.groups[&pool()].clone(), sim.reality.now);
     assert!(
-        orders::resize(&mut sim.state.clone(), &group, 5, &[], now)
+        orders::resize(&mut sim.state.clone(), &group, 5, &[], "someone", now)
             .unwrap_err()
             .message
             .contains("4 is less than")
     );
     assert!(
-        orders::resize(&mut sim.state.clone(), &group, 2, &["other".into()], now)
+        orders::resize(&mut sim.state.clone(), &group, 2, &["other".into()], "someone", now)
             .unwrap_err()
             .message
             .contains("none of its")
@@ -200,7 +200,7 @@ fn a_resize_removes_the_machines_that_it_names() {
     for name in sim.machines() {
         let mut sim = sim.clone();
         let mut expected = sim.machines();
-        orders::resize(&mut sim.state, &group, 2, &[expected.take(&name).unwrap()], now).unwrap();
+        orders::resize(&mut sim.state, &group, 2, &[expected.take(&name).unwrap()], "someone", now).unwrap();
         sim.change(&json!({"node_count": 2}));
         sim.settle();
         assert_eq!(sim.machines(), expected);
@@ -313,7 +313,7 @@ fn a_paused_machine_that_is_to_be_removed_costs_no_other_and_is_in_the_plan() {
     let (before, paused) = (sim.machines(), sim.machines().pop_first().unwrap());
     sim.reality.nodes.get_mut(&paused).unwrap().paused = true;
     let group = sim.state.groups[&pool()].clone();
-    orders::resize(&mut sim.state, &group, 2, &[paused], sim.reality.now).unwrap();
+    orders::resize(&mut sim.state, &group, 2, &[paused], "someone", sim.reality.now).unwrap();
     sim.run(120);
     assert_eq!(sim.machines(), before);
     let reason = "its removal was asked for; it waits while its Node is paused";

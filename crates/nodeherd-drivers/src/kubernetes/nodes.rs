@@ -134,6 +134,8 @@ impl From<BTreeMap<String, String>> for Annotations {
 struct Spec {
     taints: Vec<NodeTaint>,
     unschedulable: bool,
+    #[serde(rename = "providerID")]
+    provider_id: String,
 }
 
 #[derive(Deserialize)]
@@ -162,6 +164,7 @@ impl From<NodeObject> for Node {
             },
             readiness_since: ready.last_transition_time.or(metadata.creation_timestamp).unwrap_or_default(),
             unschedulable: spec.unschedulable,
+            provider_id: spec.provider_id,
             cordoned: metadata.annotations.is_cordoned,
             allocatable,
             boot_id: node_info.boot_id,
@@ -270,6 +273,12 @@ impl Cluster {
         }
         let written = self.write::<NodeObject>(Method::PATCH, &path(&node.name), MERGE_PATCH, &body).await;
         Ok(optional(written)?.map(Node::from))
+    }
+
+    /// Sets the provider ID of the Node with this UID. The API server refuses to change one that is set.
+    pub async fn set_provider_id(&self, name: &str, uid: &str, provider_id: &str) -> Result<(), Error> {
+        let body = json!({"metadata": {"uid": uid}, "spec": {"providerID": provider_id}});
+        optional(self.write::<NodeObject>(Method::PATCH, &path(name), MERGE_PATCH, &body).await).map(drop)
     }
 
     /// Reads all labels and annotations of a Node, if it exists.

@@ -1,11 +1,14 @@
 //! Instances that are a group's machines. Marks are `user.nodeherd.*`, and metadata is `user.meta.*`.
 
+use std::collections::BTreeMap;
+
 use http::Method;
 use nodeherd_core::machine::metadata::{Entries, MetadataEdit};
 use nodeherd_core::machine::{Marks, ObservedMachine, Power, Template};
 use nodeherd_core::model::cluster::Secret;
-use nodeherd_core::model::machine::HostOrRegion;
+use nodeherd_core::model::machine::{HostOrRegion, Quantities};
 use nodeherd_core::model::machine_spec::{Driver, JoinFormat};
+use nodeherd_core::model::quantity::thousandths;
 use serde_json::{Map, Value, json};
 
 use super::{Error, Host, Path, optional};
@@ -111,7 +114,42 @@ pub fn observed_machine(instance: &Value, location: HostOrRegion) -> Option<Obse
     })
 }
 
+/// The CPU and memory that these settings give an instance. A share of its host's memory says nothing.
+fn capacity(config: &BTreeMap<String, String>) -> Quantities {
+    // A bare number is a count. Anything else lists the cores to pin it to, such as `0-3,8`.
+    let cores = |text: &String| {
+        let in_range = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            last.trim().parse::<u64>().ok()?.checked_sub(first.trim().parse().ok()?)?.checked_add(1)
+        };
+        text.parse()
+            .ok()
+            .or_else(|| text.split(',').try_fold(0_u64, |sum, range| sum.checked_add(in_range(range)?)))
+    };
+    // LXD's units are Kubernetes' with a `B` at the end.
+    let bytes = |text: &String| {
+        Some(text.replace(' ', "").trim_end_matches('B').to_owned())
+            .filter(|quantity| thousandths(quantity).is_some())
+    };
+    let cpu = config.get("limits.cpu").and_then(cores).map(|cores| ("cpu".into(), cores.to_string()));
+    cpu.into_iter()
+        .chain(config.get("limits.memory").and_then(bytes).map(|memory| ("memory".into(), memory)))
+        .collect()
+}
+
 impl Host {
+    /// What a machine of this profile has, as far as that and the default profile limit it. None if either is missing.
+    pub async fn capacity(&self, project: &str, profile: Option<&str>) -> Result<Option<Quantities>, Error> {
+        let mut config = BTreeMap::new();
+        for name in std::iter::once("default").chain(profile) {
+            let path = Path::new(&["profiles", name]).with("project", project);
+            let Some(profile) = optional(self.get(&path).await)? else { return Ok(None) };
+            let settings = profile["config"].as_object().into_iter().flatten();
+            config
+                .extend(settings.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))));
+        }
+        Ok(Some(capacity(&config)))
+    }
     /// Reads an instance, if it exists.
     pub async fn instance(&self, project: &str, name: &str) -> Result<Option<Value>, Error> {
         optional(self.get(&Path::new(&["instances", name]).with("project", project)).await)
@@ -145,5 +183,24 @@ impl Host {
         let config: Map<_, _> = removed.chain(meta(&edit.set)).chain([keys_mark(&edit.keys)]).collect();
         let path = Path::new(&["instances", name]).with("project", project);
         self.send(Method::PATCH, &path, &json!({"config": config})).await
+    }
+}
+
+#[cfg(test)]
+mod capacity_tests {
+    use super::*;
+
+    #[test]
+    fn limits_become_quantities() {
+        let read = |cpu: &str, memory: &str| {
+            let found = capacity(
+                &[("limits.cpu".into(), cpu.into()), ("limits.memory".into(), memory.into())].into(),
+            );
+            found.into_values().collect::<Vec<_>>()
+        };
+        assert_eq!(read("4", "8GiB"), ["4", "8Gi"]);
+        assert_eq!(read("0-3,8", "500MB"), ["5", "500M"]);
+        assert_eq!(read("2-2", "1024"), ["1", "1024"]);
+        assert_eq!(read("3-1", "50%"), [""; 0]);
     }
 }

@@ -1,5 +1,6 @@
 //! From the names of flavors, images and networks to the ids that Nova wants.
 
+use nodeherd_core::model::machine::Quantities;
 use nodeherd_core::model::text::{closest, quoted, some_of};
 use reqwest::Method;
 use serde::Deserialize;
@@ -64,6 +65,21 @@ impl Nova {
             )),
             _ => only("flavor", flavor, &listed),
         }
+    }
+
+    /// What a server of this flavor has.
+    pub async fn capacity(&self, flavor: &str) -> Result<Quantities, Error> {
+        let id = self.flavor_id(flavor).await?;
+        let reply = self.send(&Request::new(Method::GET, &["flavors", &id])).await?;
+        let shown: Value = reply.json().map_err(|fault| Error::Unanswered(Service::Nova, fault))?;
+        let quantity = |(resource, field, unit): (&str, &str, &str)| {
+            let amount = shown["flavor"][field].as_u64().filter(|amount| *amount > 0)?;
+            Some((resource.into(), format!("{amount}{unit}")))
+        };
+        Ok([("cpu", "vcpus", ""), ("memory", "ram", "Mi"), ("ephemeral-storage", "disk", "Gi")]
+            .into_iter()
+            .filter_map(quantity)
+            .collect())
     }
 
     pub(super) async fn server_group_id(&self, group: &str) -> Result<String, Error> {

@@ -13,7 +13,7 @@ mod rows;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::credentials::HOST_IDENTITY;
+use crate::credentials::SEALED_SETTINGS;
 use crate::keys::{Keys, file, stored_form};
 use crate::migrate::USER_DATA_IS_SEALED;
 use crate::sealed::{Key, Place, Stored};
@@ -77,7 +77,10 @@ impl Table {
         let (place, column) = match self.name.as_str() {
             "clusters" => (Place::Kubeconfig(text("uuid")?), "kubeconfig"),
             "credentials" => (Place::Credential(text("cluster_uuid")?, text("name")?), "secret"),
-            "settings" => (Place::Setting(text("name").filter(|name| name == HOST_IDENTITY)?), "value"),
+            "settings" => (
+                Place::Setting(text("name").filter(|name| SEALED_SETTINGS.contains(&name.as_str()))?),
+                "value",
+            ),
             _ => return None,
         };
         Some((place, self.position(column).filter(|index| *index < row.len())?))

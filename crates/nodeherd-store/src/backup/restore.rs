@@ -8,7 +8,7 @@ use nodeherd_core::model::text::count;
 
 use super::rows::{Shape, shapes};
 use super::{Backup, Cell, Table};
-use crate::credentials::{self, HOST_IDENTITY, KEY_ID, MADE_SEALED, SCRUB_OWED};
+use crate::credentials::{self, KEY_ID, MADE_SEALED, SCRUB_OWED, SEALED_SETTINGS};
 use crate::keys::{KeyError, KeyFile, file};
 use crate::sealed::{Key, Place, Stored};
 use crate::{Database, Error, SCHEMA_VERSION, Store, Write, fleet};
@@ -62,7 +62,9 @@ impl Backup {
         write.clusters().await?;
         write.fleet().await?;
         write.tokens().await?;
-        write.setting(HOST_IDENTITY).await?;
+        for name in SEALED_SETTINGS {
+            write.setting(name).await?;
+        }
         write.commit().await?;
         let backup = Self { created_at, ..store.snapshot(&[]).await? };
         store.close().await;
@@ -124,7 +126,10 @@ impl Database {
         backup.remove_setting(MADE_SEALED);
         old.table("clusters").map_or(Ok(()), |old| backup.advance_past(old))?;
         old.table("audit").map_or(Ok(()), |old| backup.follow_audit(old, Timestamp::now()))?;
-        let identity = write.setting(HOST_IDENTITY).await.ok().flatten();
+        let mut identities = Vec::new();
+        for name in SEALED_SETTINGS {
+            identities.extend(write.setting(name).await.ok().flatten().map(|identity| (name, identity)));
+        }
         // What the backup has lost, the database may still have.
         let mut spared = credentials::all(&mut write.transaction).await?;
         spared.retain(|(place, text)| {
@@ -150,8 +155,10 @@ impl Database {
         }
         let is_renamed =
             old.setting("installation").is_some_and(|name| Some(name) != backup.setting("installation"));
-        let needs_restart =
-            is_renamed || (identity.is_some() && identity != write.setting(HOST_IDENTITY).await?);
+        let mut needs_restart = is_renamed;
+        for (name, identity) in identities {
+            needs_restart |= Some(identity) != write.setting(name).await?;
+        }
         let replaced = old.contents().map(|contents| format!(", in place of {contents}")).unwrap_or_default();
         write.note(format!("restored the backup of {:.0}{replaced}", backup.created_at));
         write.commit().await?;

@@ -12,6 +12,7 @@ fn token(called: &str) -> Token {
         name: name(called),
         grant: Grant { project: Some(name("p")), read_only: true },
         created_at: now(),
+        autoscaler: None,
         lxc: None,
     }
 }

@@ -33,8 +33,12 @@ fn definition(kind: &str) -> Value {
         column("Age", "date", ".metadata.creationTimestamp"),
         json!({"name": "Message", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].message"#, "priority": 1}),
     ];
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
+    let mut subresources = json!({"status": {}});
+    if kind == "NodeGroup" {
+        subresources["scale"] =
+            json!({"specReplicasPath": ".spec.nodeCount", "statusReplicasPath": ".status.nodes"});
+    }
+    json!({ "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {
             "name": format!("{singular}s.nodeherd.io"),
@@ -53,7 +57,7 @@ fn definition(kind: &str) -> Value {
                 "name": "v1",
                 "served": true,
                 "storage": true,
-                "subresources": {"status": {}},
+                "subresources": subresources,
                 "additionalPrinterColumns": columns,
                 "schema": {"openAPIV3Schema": schema},
             }],

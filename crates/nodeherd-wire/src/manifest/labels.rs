@@ -21,6 +21,7 @@ const MAX_SETTING: usize = 4096;
 
 pub(super) type Labels = Map<Label>;
 pub(super) type Settings = Map<Setting>;
+pub(super) type Capacity = Map<Quantity>;
 pub(super) type KubeletArgs = Map<KubeletArg>;
 pub(super) type Taints = List<Taint, MAX_TAINTS>;
 
@@ -127,6 +128,29 @@ impl Entry for Setting {
 
     fn schemas() -> [Schema; 2] {
         [true.into(), json_schema!({"type": ["string", "number", "boolean", "null"]})]
+    }
+}
+
+pub(crate) struct Quantity;
+
+impl Entry for Quantity {
+    type Key = String;
+    type Value = String;
+
+    const NAME: &'static str = "quantities";
+    const LIMIT: usize = 32;
+
+    fn read<'de, D: Deserializer<'de>>(key: &str, value: D) -> Result<(String, String), D::Error> {
+        let value = value.deserialize_any(ValueText { key, takes_numbers: true })?;
+        key.parse::<LabelKey>().map_err(|invalid| Wrong::Invalid(invalid).into_error())?;
+        if value.len() > 32 || nodeherd_core::model::quantity::thousandths(&value).is_none() {
+            return Err(Wrong::Expected("a quantity, such as 8, 500m or 32Gi".into()).into_error());
+        }
+        Ok((key.into(), value))
+    }
+
+    fn schemas() -> [Schema; 2] {
+        [key_schema(), json_schema!({"type": ["string", "number"]})]
     }
 }
 

@@ -46,6 +46,10 @@ pub(crate) struct NodeGroupSpec {
     driver: Option<Driver>,
     /// How many machines it keeps. If it is omitted, the size stays as it is.
     node_count: Option<u32>,
+    /// Whether the cluster autoscaler sets its size, within the bounds. nodeCount is then only the first size.
+    autoscale: bool,
+    /// What each Node has for pods, such as cpu and memory. By default it is learnt from a Node, the flavor or the profile.
+    capacity: super::labels::Capacity,
     /// The lower bound of a resize.
     min_node_count: u32,
     /// The upper bound of a resize. 0 is none.
@@ -70,7 +74,7 @@ mirror!(
     default NodeGroupSpec => GroupSpec,
     both: [
         nodes, selector, priority, leave_after, node_labels, controller_labels, node_taints, role, labels,
-        merge_labels, driver, node_count, min_node_count, max_node_count, flavor_id, image_id,
+        merge_labels, driver, node_count, autoscale, capacity, min_node_count, max_node_count, flavor_id, image_id,
         docker_volume_size, target, bootstrap, machine_labels, rollout, healing,
     ],
     only_written: [cluster],

@@ -72,6 +72,9 @@ pub struct ClusterSeen {
     pub last_changed_at: Option<String>,
     /// The first few groups and rules that this changed.
     pub last_changed_objects: Option<String>,
+    /// When the first of its autoscaler's certificates expires, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscaler_certificate_expires_at: Option<String>,
 }
 
 /// One thing that needs attention.
@@ -93,9 +96,24 @@ pub struct AttentionBody {
 }
 
 impl StatusBody {
-    /// Adds a cluster whose status is current.
-    pub fn add_cluster(&mut self, state: &ClusterState, last_change: Option<LastChange>) {
+    /// Adds a cluster whose status is current, with the expiry of each of its autoscaler's certificates and the verdict.
+    pub fn add_cluster(
+        &mut self,
+        state: &ClusterState,
+        last_change: Option<LastChange>,
+        certificates: &[(jiff::Timestamp, nodeherd_core::doctor::Finding)],
+    ) {
         let name = state.cluster.name.to_string();
+        self.attention.extend(certificates.iter().filter_map(|(_, finding)| {
+            Some(AttentionBody {
+                cluster: Some(name.clone()),
+                object: None,
+                is_custom_resource: false,
+                reason: AttentionReason::Certificate,
+                message: finding.message.clone(),
+                remedy: finding.remedy.clone()?,
+            })
+        }));
         self.attention.extend(needs_attention(state).into_iter().map(|item| AttentionBody {
             cluster: Some(name.clone()),
             is_custom_resource:
@@ -108,6 +126,11 @@ impl StatusBody {
         self.clusters.push(ClusterSeen {
             name,
             nodes: state.status.all.nodes,
+            autoscaler_certificate_expires_at: certificates
+                .iter()
+                .map(|(expiry, _)| *expiry)
+                .min()
+                .map(|expiry| format!("{expiry:.0}")),
             last_changed_at: last_change.as_ref().map(|change| format!("{:.0}", change.at)),
             last_changed_objects: last_change.as_ref().map(|change| change.objects.clone()),
             last_changed_by: last_change.map(|change| change.by),

@@ -6,6 +6,7 @@ use nodeherd_core::hosts::Fleet;
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::{ClusterState, Lifecycle};
 use nodeherd_core::model::name::{Name, Owner};
+use nodeherd_core::model::spec::GroupSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -57,7 +58,13 @@ impl Export {
             }
             if let Some(spec) = spec {
                 let what = format!("group {} of {cluster}", group.name);
-                self.add(encode::group(Some(cluster), &group.name, spec), &what, caller);
+                // Applied again, it must not undo a resize.
+                let node_count = state.scale_of(&group.name).and(state.size_of(group)).or(spec.node_count);
+                self.add(
+                    encode::group(Some(cluster), &group.name, &GroupSpec { node_count, ..spec.clone() }),
+                    &what,
+                    caller,
+                );
             }
         }
         self.items.extend(state.rules.values().map(|rule| encode::rule(cluster, &rule.name, &rule.spec)));

@@ -126,6 +126,12 @@ pub struct NodeGroupBody {
     pub healing: Option<HealingBody>,
     /// How its machines stand, if it makes any.
     pub machines: Option<PoolBody>,
+    /// Who last set its size by a resize, or as its autoscaler.
+    #[serde(default)]
+    pub resized_by: Option<String>,
+    /// When.
+    #[serde(default)]
+    pub resized_at: Option<String>,
     /// The settings that hold for it.
     pub labels: Strings,
     /// Its settings that the cluster lacks.
@@ -188,6 +194,11 @@ impl NodeGroupBody {
             bootstrap: making.map(|spec| state.bootstrap_of(spec).into()),
             rollout: (making.is_some() || spec.rollout != Rollout::default()).then(|| (&spec.rollout).into()),
             paused: cluster.paused.contains(&group.name),
+            resized_by: state.scale_of(&group.name).and_then(|scale| scale.by.clone()),
+            resized_at: state
+                .scale_of(&group.name)
+                .filter(|scale| scale.by.is_some())
+                .map(|scale| time(scale.at)),
             healing: making.map(|spec| (&spec.healing).into()),
             machines: making.and(state.status.pools.get(&group.name)).map(Into::into),
 

@@ -45,10 +45,16 @@ pub struct TokenBody {
     pub project: Option<String>,
     /// Whether it may only read.
     pub read_only: bool,
-    /// `bearer`, `lxc` before it is used, or `certificate` after.
+    /// `bearer`, `autoscaler`, `lxc` before it is used, or `certificate` after.
     pub kind: String,
     /// When it was made.
     pub created_at: String,
+    /// For an autoscaler's certificate: the one cluster that it scales.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// For an autoscaler's certificate: when it stops working.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<String>,
     /// The token itself, only in the reply that makes it. Only its hash is stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
@@ -61,12 +67,15 @@ impl From<&Token> for TokenBody {
             project: token.grant.project.as_ref().map(ToString::to_string),
             read_only: token.grant.read_only,
             kind: match token.lxc {
+                None if token.autoscaler.is_some() => "autoscaler",
                 None => "bearer",
                 Some(Enrolment::OpenUntil(_)) => "lxc",
                 Some(Enrolment::Certificate(_)) => "certificate",
             }
             .into(),
             created_at: time(token.created_at),
+            cluster: token.autoscaler.as_ref().map(|grant| grant.cluster.to_string()),
+            expires_at: token.autoscaler.as_ref().map(|grant| time(grant.expires_at)),
             token: None,
         }
     }
@@ -77,4 +86,39 @@ impl From<&Token> for TokenBody {
 pub struct TokenList {
     /// The tokens, by name.
     pub tokens: Vec<TokenBody>,
+}
+
+/// A request for an autoscaler's certificate.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct AutoscalerPost {
+    /// For how many days it is good, from 1 to 3650. The default is 365.
+    pub days: Option<u32>,
+}
+
+impl AutoscalerPost {
+    /// Reads a body of this shape, and gives the days.
+    pub fn decode(body: &Value) -> Result<u32, Vec<Problem>> {
+        Report::body(body, |fields| {
+            let days = fields.read("days", |days| {
+                let number: u32 = days.number(1)?;
+                if number > 3650 { days.expected("at most 3650") } else { Some(number) }
+            });
+            Some(days.unwrap_or(365))
+        })
+    }
+}
+
+/// All that a cluster autoscaler needs to connect.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct AutoscalerBody {
+    /// The token under which its certificate is listed and revoked.
+    pub token: TokenBody,
+    /// The host and port to connect to.
+    pub address: String,
+    /// The authority of the servers' certificates, in PEM.
+    pub ca_certificate: String,
+    /// Its own certificate, in PEM.
+    pub certificate: String,
+    /// That certificate's key, in PEM. It is in this reply and nowhere else.
+    pub key: String,
 }

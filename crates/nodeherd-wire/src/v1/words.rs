@@ -288,6 +288,8 @@ Dropped,
         Scheduled,
         /// A change is still on its way.
         InProgress,
+        /// An autoscaler's certificate has expired, or is about to.
+        Certificate,
     }
 
     /// How a pod goes.
@@ -540,9 +542,13 @@ impl From<disruption::DisruptionReason> for DrainReason {
         use disruption::DisruptionReason as Core;
         match reason {
             Core::Manual => Self::Manual,
-            Core::Healing | Core::Delete | Core::Replace | Core::Expiry | Core::Drift | Core::ScaleDown => {
-                Self::Removal
-            }
+            Core::Healing
+            | Core::Autoscaler
+            | Core::Delete
+            | Core::Replace
+            | Core::Expiry
+            | Core::Drift
+            | Core::ScaleDown => Self::Removal,
             Core::Operation => Self::Operation,
             Core::Taint => Self::Taint,
         }

@@ -3,6 +3,7 @@
 mod agent;
 mod apply;
 mod approve;
+mod autoscaler;
 mod backup;
 mod cluster;
 mod console;
@@ -108,6 +109,9 @@ pub enum Request {
     /// Show, retry, cancel and delete node operations
     #[command(subcommand)]
     Operation(operation::Command),
+    /// Connect the cluster autoscaler
+    #[command(subcommand)]
+    Autoscaler(autoscaler::Command),
     /// Enrol, change and forget the machines whose LXD runs instances
     #[command(subcommand)]
     Host(host::Command),
@@ -197,6 +201,7 @@ impl Request {
             Self::Node(command) => command.run(client, format).await,
             Self::Pod(command) => command.run(client, format).await,
             Self::Operation(command) => command.run(client, format).await,
+            Self::Autoscaler(command) => command.run(client, format).await,
             Self::Host(command) => command.run(client, format).await,
             Self::Group(command) => command.run(client, format).await,
             Self::Project(command) => command.run(client, format).await,

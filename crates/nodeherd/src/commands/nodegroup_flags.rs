@@ -36,6 +36,9 @@ pub struct Fields {
     /// The upper bound of a resize; 0 for none
     #[arg(long, value_name = "COUNT")]
     max_nodes: Option<u32>,
+    /// Whether the cluster autoscaler sets its size
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    autoscale: Option<bool>,
     /// The size of its machines; for lxd, a profile
     #[arg(long)]
     flavor: Option<String>,
@@ -96,6 +99,7 @@ impl Fields {
             ("leave_after", text(&self.leave_after)),
             ("min_node_count", self.min_nodes.map(Into::into)),
             ("max_node_count", self.max_nodes.map(Into::into)),
+            ("autoscale", self.autoscale.map(Into::into)),
             ("flavor_id", text(&self.flavor)),
             ("image_id", text(&self.image)),
             ("target", text(&self.target)),

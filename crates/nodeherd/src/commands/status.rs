@@ -54,8 +54,19 @@ fn text(status: &StatusBody) -> String {
         } else {
             format!("Cluster {} needs attention.", cluster.name)
         };
-        parts
-            .push([head].into_iter().chain(last_change(cluster)).chain(items).collect::<Vec<_>>().join("\n"));
+        let expiry = cluster
+            .autoscaler_certificate_expires_at
+            .as_ref()
+            .map(|time| format!("  The autoscaler's certificate is good until {time}"));
+        parts.push(
+            [head]
+                .into_iter()
+                .chain(last_change(cluster))
+                .chain(expiry)
+                .chain(items)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
     }
     parts.join("\n\n")
 }

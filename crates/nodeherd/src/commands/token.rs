@@ -55,7 +55,10 @@ impl Command {
                         token.name,
                         token.project.unwrap_or_else(|| "(all)".into()),
                         access.into(),
-                        token.kind,
+                        match token.cluster.zip(token.expires_at) {
+                            Some((cluster, expiry)) => format!("{} of {cluster}, until {expiry}", token.kind),
+                            None => token.kind,
+                        },
                         token.created_at,
                     ]
                 });

@@ -188,3 +188,24 @@ fn a_pod_with_a_database_follows_a_key_that_is_added_to_its_secret_and_the_next_
     assert_says(&next.exec(&["token", "list"]), &["kept"]);
     assert_eq!([&shown(&next)["in_use"], &shown(&next)["in_the_clear"]], [&added, &json!(0)]);
 }
+
+#[test]
+fn the_autoscaler_is_answered_at_the_service_and_needs_a_database() {
+    let mut values = json!({"autoscaler": {"enabled": true}});
+    assert_says(
+        &format!("{:#}", render("nodeherd", values.clone()).unwrap_err()),
+        &["autoscaler.enabled needs a database"],
+    );
+    values["database"] = json!({"url": "postgres://db/nodeherd"});
+    values["key"] = json!({"text": KEYS[0]});
+    let objects = render("nodeherd", values).unwrap();
+    assert_eq!(
+        only(&objects, "Service")["spec"]["ports"][1],
+        json!({"name": "autoscaler", "port": 8086, "targetPort": "autoscaler"})
+    );
+    let container = only(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0].to_string();
+    assert_says(
+        &container,
+        &["--autoscaler-address=nodeherd.nodeherd.svc:8086", ":8086\"", "\"containerPort\":8086"],
+    );
+}

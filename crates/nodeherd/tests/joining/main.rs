@@ -5,6 +5,7 @@ mod common;
 mod site;
 
 mod asking;
+mod autoscaling;
 mod failures;
 mod life;
 mod rebooting;

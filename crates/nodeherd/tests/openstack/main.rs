@@ -8,6 +8,7 @@ mod herd;
 mod site;
 
 mod admin_token;
+mod autoscaling;
 mod keystone;
 mod life;
 mod mishaps;

@@ -21,9 +21,17 @@ use crate::common::{eventually, permit};
 const OLD_UID: &str = "54006c42-8494-4dbe-8730-e5e4f24baf4e";
 const OLD_ADDRESS: &str = "https://10.77.0.1:6443";
 
-/// Fields whose values say where or when a command ran. They must be there, with any value.
-const CIRCUMSTANTIAL: [&str; 7] =
-    ["fingerprint", "file", "href", "generation", "observed_generation", "server_name", "server_version"];
+/// Fields whose values say where or when a command ran, or what that release could not judge. They must be there, with any value.
+const CIRCUMSTANTIAL: [&str; 8] = [
+    "limits",
+    "fingerprint",
+    "file",
+    "href",
+    "generation",
+    "observed_generation",
+    "server_name",
+    "server_version",
+];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade").join(name)

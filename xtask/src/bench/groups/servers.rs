@@ -35,7 +35,7 @@ impl Servers {
     pub fn start(product: &Product, groups: usize) -> Result<Self> {
         eprintln!("starting an LXD cluster and nodeherd");
         let lab = LxdHosts::cluster(MEMBERS.len())?;
-        let (server, api) = product.serve_among(&lab)?;
+        let (server, api) = product.serve_among(&lab, &[])?;
         let mut token = Some(lab.trust_token(1)?);
         for member in MEMBERS {
             let mut add = product.command(&["host", "add", member, "--member", member, "--url", &lab.url(1)]);

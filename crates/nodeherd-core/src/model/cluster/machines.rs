@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{ClusterState, Group};
 use crate::model::capi::ManagementNamespace;
-use crate::model::machine::{Machine, ProviderScope};
+use crate::model::machine::{Machine, NodeShape, ProviderScope, Quantities, Scale};
 use crate::model::machine_spec::{Bootstrap, Driver, SEALED_USER_DATA};
 use crate::model::name::{DEFAULT_MASTER, Name};
 use crate::model::spec::GroupSpec;
@@ -99,11 +99,63 @@ impl ClusterState {
     /// The size that a group is kept at, if it makes machines and that is known.
     pub fn size_of(&self, group: &Group) -> Option<u32> {
         let spec = group.effective_spec();
+        let set = self.scale_of(&group.name).map(|scale| scale.size);
         if self.autoscales(&group.name, spec) {
-            return None;
+            // A MachineDeployment holds its own size.
+            return set
+                .map(|size| spec.bounded(size))
+                .filter(|_| self.capi_place(&group.name, spec).is_none());
         }
         let found = || Some(spec.bounded(self.cluster.pools.get(&group.name)?.size?));
-        spec.node_count.or_else(found).filter(|_| self.driver_of(&group.name, spec).makes_machines())
+        set.or(spec.node_count).or_else(found).filter(|_| self.driver_of(&group.name, spec).makes_machines())
+    }
+
+    /// The size that a resize or the autoscaler has given a group.
+    pub fn scale_of(&self, group: &Name) -> Option<&Scale> {
+        self.cluster.pools.get(group)?.scale.as_ref()
+    }
+
+    /// The size that someone has asked of a group which is not autoscaled, in its spec or by a resize.
+    pub(crate) fn fixed_size(&self, name: &Name) -> Option<u32> {
+        let spec = self.groups.get(name)?.in_force().filter(|spec| !self.autoscales(name, spec))?;
+        self.scale_of(name).map(|scale| scale.size).or(spec.node_count)
+    }
+
+    pub(crate) fn set_scale(&mut self, group: &Name, size: u32, by: Option<&str>, now: jiff::Timestamp) {
+        let after_last = self
+            .scale_of(group)
+            .and_then(|last| last.at.checked_add(jiff::SignedDuration::from_micros(1)).ok());
+        let scale = Scale { size, by: by.map(Into::into), at: now.max(after_last.unwrap_or(now)) };
+        self.cluster.pools.entry(group.clone()).or_default().scale = Some(scale);
+    }
+
+    /// The flavor, or for LXD the profile, of a group's machines.
+    pub fn flavor_of<'a>(&'a self, spec: &'a GroupSpec) -> Option<&'a String> {
+        spec.flavor_id.as_ref().or(self.cluster.spec.flavor_id.as_ref())
+    }
+
+    /// What is known of the Nodes that a group makes with its present flavor.
+    pub fn shape_of(&self, group: &Name, spec: &GroupSpec) -> Option<&NodeShape> {
+        self.cluster
+            .pools
+            .get(group)?
+            .shape
+            .as_ref()
+            .filter(|shape| shape.flavor.as_ref() == self.flavor_of(spec))
+    }
+
+    /// What a new Node of a group will have for pods. None unless its CPU and its memory are known.
+    pub fn capacity_of(&self, group: &Name, spec: &GroupSpec) -> Option<Quantities> {
+        let mut capacity = self.shape_of(group, spec).map(|shape| shape.capacity.clone()).unwrap_or_default();
+        capacity.extend(spec.capacity.clone());
+        (capacity.contains_key("cpu") && capacity.contains_key("memory")).then_some(capacity)
+    }
+
+    /// The groups in force whose machines are in the ledger, and whose size the cluster autoscaler sets.
+    pub fn autoscaled_groups(&self) -> impl Iterator<Item = (&Group, &GroupSpec)> {
+        self.groups_in_force().filter(|(group, spec)| {
+            self.scope_of(self.driver_of(&group.name, spec)).is_some() && self.autoscales(&group.name, spec)
+        })
     }
 
     /// The zones that a group's machines are made in, if it says.
@@ -128,14 +180,22 @@ impl ClusterState {
         ManagementNamespace::of(self.driver_of(name, spec))
     }
 
-    /// Whether a group has Magnum's label for autoscaling.
+    /// Whether a group has `autoscale`, or Magnum's label for it.
     pub(crate) fn asks_to_autoscale(&self, spec: &GroupSpec) -> bool {
-        let settings = spec.settings(&self.cluster.spec.labels);
-        settings.get("auto_scaling_enabled").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        spec.autoscale
+            || spec
+                .settings(&self.cluster.spec.labels)
+                .get("auto_scaling_enabled")
+                .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// Whether a group's size is the cluster autoscaler's to set.
     pub fn autoscales(&self, name: &Name, spec: &GroupSpec) -> bool {
-        self.capi_place(name, spec).is_some() && self.asks_to_autoscale(spec)
+        let can_scale = match self.driver_of(name, spec) {
+            Driver::Existing => false,
+            Driver::Capi(_) => true,
+            Driver::Lxd(_) | Driver::Openstack(_) => spec.max_node_count.is_some_and(|max| max > 0),
+        };
+        can_scale && self.asks_to_autoscale(spec)
     }
 }

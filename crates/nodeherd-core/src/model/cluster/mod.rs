@@ -318,6 +318,9 @@ pub struct Managed {
     pub cluster: bool,
     /// Their groups and rules.
     pub owners: BTreeSet<Owner>,
+    /// Their groups that have a `nodeCount` there.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub sized: BTreeSet<Name>,
     /// Groups and rules that they no longer have, and that are still as they left them.
     pub dropped: BTreeSet<Owner>,
     /// The [`Declarations::digest`] of what was last applied.

@@ -1,5 +1,6 @@
 //! `serve`.
 
+mod autoscaler;
 mod console;
 mod crds;
 mod files;
@@ -62,6 +63,8 @@ pub struct Args {
 
     #[command(flatten)]
     admission: Admission,
+    #[command(flatten)]
+    autoscaling: autoscaler::Autoscaling,
 
     #[command(flatten)]
     files: Files,
@@ -84,7 +87,8 @@ impl Args {
         let _lock = directory.lock()?;
         let store = directory.store(options, Access::Write).await?;
         let admin_token = Some(admin_token(&directory)?);
-        let Bound { listeners, url, identity } =
+        let autoscaler = self.autoscaling.bind().await?;
+        let Bound { mut listeners, url, identity } =
             self.sockets.bind(&directory, self.admission.webhook_url.as_ref()).await?;
         let serving = ServerOptions {
             url: url.clone(),
@@ -94,6 +98,7 @@ impl Args {
             webhook: self.admission.webhook(identity.as_ref().map(Identity::public_pem)),
             fingerprint: identity.as_ref().and_then(Identity::fingerprint),
             operations_namespace: self.allow_operations.then_some(self.operations_namespace),
+            autoscaler_address: autoscaler.as_ref().map(|socket| socket.address.to_string()),
             admin_token,
             keystone,
         };
@@ -101,6 +106,9 @@ impl Args {
         let api = self.console.api(control.clone(), &url);
         let stop = CancellationToken::new();
         let serve = async {
+            if let Some(socket) = autoscaler {
+                listeners.push(socket.with_certificate(&control).await?);
+            }
             // Before any request is answered, so that the webhook never speaks for an empty store.
             let started =
                 stop.run_until_cancelled(Follower::start(self.files, control.clone(), self.take_over)).await;

@@ -63,7 +63,7 @@ fn address_of(url: &Url) -> SocketAddr {
 }
 
 /// `HOST:PORT`, or `:PORT` for every address.
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
     let whole = if text.starts_with(':') {
         format!("0.0.0.0{text}")
     } else {
@@ -72,7 +72,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     whole.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:9511".into())
 }
 
-async fn tcp(address: SocketAddr, scheme: &str) -> Result<(TcpListener, String)> {
+pub(super) async fn tcp(address: SocketAddr, scheme: &str) -> Result<(TcpListener, String)> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let url = format!("{scheme}://{}", listener.local_addr()?);
     tracing::info!("listening on {url}");
@@ -96,7 +96,7 @@ fn unix(directory: &DataDir) -> Result<UnixListener> {
     bind().with_context(|| format!("cannot listen on {}", directory.socket().display()))
 }
 
-fn host_name() -> Option<String> {
+pub(super) fn host_name() -> Option<String> {
     nodeherd_drivers::host::name().filter(|name| rustls::pki_types::DnsName::try_from(name.as_str()).is_ok())
 }
 

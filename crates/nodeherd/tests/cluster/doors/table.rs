@@ -164,7 +164,8 @@ pub const HARMLESS: [&str; 19] = [
 ];
 
 /// Commands that need more than an API server, each with the file that tests its dry run or its question.
-pub const ELSEWHERE: [(&str, &str); 14] = [
+pub const ELSEWHERE: [(&str, &str); 15] = [
+    ("autoscaler config", include_str!("../../openstack/autoscaling.rs")),
     ("node drain", include_str!("../gentle.rs")),
     ("node undrain", include_str!("../gentle.rs")),
     ("operation retry", include_str!("../../kubelets/operating.rs")),
