@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use nodeherd_core::change::Mandate;
 use nodeherd_core::model::cluster::{ClusterState, Secret};
+use nodeherd_core::model::label::LabelKey;
 use nodeherd_core::model::node::Node;
 use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::status::ClusterStatus;
@@ -98,7 +99,14 @@ impl Deadline {
 pub(crate) struct WatchedNodes {
     /// The kubeconfig that it watches through.
     pub kubeconfig: Secret,
-    pub requests: mpsc::Sender<oneshot::Sender<Vec<Node>>>,
+    pub requests: mpsc::Sender<NodeRequest>,
+}
+
+/// A plan's wish for the Nodes.
+pub(crate) struct NodeRequest {
+    /// The annotations that it reads. A loop that does not keep them all gives no reply.
+    pub annotations: std::collections::BTreeSet<LabelKey>,
+    pub reply: oneshot::Sender<Vec<Node>>,
 }
 
 /// The loops of this process, by the uuid of their cluster.
@@ -139,7 +147,10 @@ impl Loops {
             return None;
         }
         let (request, reply) = oneshot::channel();
-        watched.requests.try_send(request).ok()?;
+        watched
+            .requests
+            .try_send(NodeRequest { annotations: state.declared_annotations(), reply: request })
+            .ok()?;
         tokio::time::timeout(ANSWER_WITHIN, reply).await.ok()?.ok()
     }
 

@@ -80,6 +80,7 @@ impl From<KeySet> for JoinSettings {
             match key {
                 Key::Label(key) => drop(settings.labels.insert(key, value)),
                 Key::Taint(key, effect) => settings.taints.push(Taint { key, value: Some(value), effect }),
+                Key::Annotation(_) => {}
             }
         }
         settings

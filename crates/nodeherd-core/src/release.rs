@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::capi::capi_groups;
 use crate::edit;
 use crate::model::cluster::{ClusterState, Group, Lifecycle};
-use crate::model::keys::Key;
+use crate::model::keys::{Annotations, Key};
 use crate::model::label::Labels;
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
@@ -27,7 +27,7 @@ use crate::plan::{Change, Desired};
 pub struct Release {
     /// Only this group or rule.
     pub owner: Option<Owner>,
-    /// Only this key. One with no effect stands for the taints of that key too.
+    /// Only this key. One with no effect stands for the taints and the annotation of that name too.
     pub key: Option<Key>,
 }
 
@@ -39,12 +39,13 @@ impl Release {
 
     fn covers(&self, key: &Key) -> bool {
         match (&self.key, key) {
-            (Some(Key::Label(name)), Key::Taint(other, _)) => name == other,
+            (Some(Key::Label(name)), other) => name == other.name(),
             (asked, _) => asked.as_ref().is_none_or(|asked| asked == key),
         }
     }
 
-    fn take_from(&self, labels: &mut Labels, taints: &mut Vec<Taint>) {
+    fn take_from(&self, labels: &mut Labels, taints: &mut Vec<Taint>, annotations: &mut Annotations) {
+        annotations.retain(|key, _| !self.covers(&Key::Annotation(key.clone())));
         labels.retain(|key, _| !self.covers(&Key::Label(key.clone())));
         taints.retain(|taint| !self.covers(&Key::Taint(taint.key.clone(), taint.effect)));
     }
@@ -102,7 +103,7 @@ fn keys_by_owner(state: &ClusterState, nodes: &[Node]) -> BTreeMap<Owner, BTreeS
     let stored =
         state.groups.values().map(|group| group.owner()).chain(state.rules.values().map(|rule| rule.owner()));
     let mut held: BTreeMap<_, BTreeSet<_>> =
-        stored.map(|owner| (owner.clone(), state.declared_keys(&owner).into_keys().collect())).collect();
+        stored.map(|owner| (owner.clone(), state.declared_keys(&owner))).collect();
     for machine in state.live_machines() {
         held.entry(Owner::Group(machine.group.clone())).or_default();
     }
@@ -117,13 +118,16 @@ fn undeclare(state: &mut ClusterState, owner: &Owner, release: &Release, now: Ti
     let name = owner.name();
     if let (Owner::Rule(_), Some(rule)) = (owner, state.rules.get(name)) {
         let mut spec = rule.spec.clone();
-        release.take_from(&mut spec.node_labels, &mut spec.node_taints);
+        release.take_from(&mut spec.node_labels, &mut spec.node_taints, &mut spec.node_annotations);
+        for entry in spec.per_node.values_mut() {
+            release.take_from(&mut entry.node_labels, &mut entry.node_taints, &mut entry.node_annotations);
+        }
         edit::put_rule(state, name, spec, now);
     } else if let (Owner::Group(_), Some(group)) = (owner, state.groups.get(name))
         && let Some(mut spec) = group.in_force().filter(|_| group.life == Lifecycle::Declared).cloned()
     {
-        release.take_from(&mut spec.node_labels, &mut spec.node_taints);
-        release.take_from(&mut spec.controller_labels, &mut Vec::new());
+        release.take_from(&mut spec.node_labels, &mut spec.node_taints, &mut spec.node_annotations);
+        release.take_from(&mut spec.controller_labels, &mut Vec::new(), &mut Annotations::new());
         edit::put_group(state, name, spec, now);
     }
 }

@@ -53,9 +53,13 @@ impl Review {
     /// The Node that is being created. Any other request is let through as it is.
     pub fn node(&self) -> Option<Node> {
         let Object { metadata, spec, .. } = self.object()?;
+        let mut annotations = metadata.annotations.clone().unwrap_or_default();
+        annotations.retain(|key, _| !key.starts_with(OUR_PREFIX));
         Some(Node {
             name: metadata.name.clone(),
             labels: metadata.labels.clone().unwrap_or_default(),
+            other_annotations_size: annotations.iter().map(|(key, value)| key.len() + value.len()).sum(),
+            annotations,
             taints: spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default(),
             ..Node::default()
         })
@@ -68,17 +72,12 @@ impl Review {
         let mut set =
             |path: &str, value: Value| steps.push(json!({"op": "add", "path": path, "value": value}));
         if let Some((object, node)) = self.object().zip(self.node()) {
+            let patched = node.patched(patch);
             if !patch.labels.is_empty() {
-                set("/metadata/labels", json!(node.patched(patch).labels));
+                set("/metadata/labels", json!(patched.labels));
             }
-            let (ours, rest): (BTreeMap<_, _>, BTreeMap<_, _>) = object
-                .metadata
-                .annotations
-                .iter()
-                .flatten()
-                .partition(|(key, _)| key.starts_with(OUR_PREFIX));
-            if !ours.is_empty() {
-                set("/metadata/annotations", json!(rest));
+            if patched.annotations.iter().ne(object.metadata.annotations.iter().flatten()) {
+                set("/metadata/annotations", json!(patched.annotations));
             }
             match (&patch.taints, &object.spec) {
                 (Some(taints), Some(_)) => set("/spec/taints", json!(taints)),

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use nodeherd_core::adopt::Adoption;
+use nodeherd_core::model::name::Name;
+use nodeherd_core::model::text::Invalid;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -16,7 +18,7 @@ use crate::v1::texts;
 pub struct Imported {
     api_version: &'static str,
     kind: &'static str,
-    /// The groups.
+    /// The groups, and the rules for what differs from Node to Node.
     pub items: Vec<Value>,
     outliers: Vec<Outlier>,
     varying: BTreeMap<String, Vec<String>>,
@@ -35,8 +37,11 @@ struct Outlier {
     nodes: Vec<String>,
 }
 
-impl From<&Adoption> for Imported {
-    fn from(adoption: &Adoption) -> Self {
+impl Imported {
+    /// The rules are named after `rule`.
+    pub fn new(adoption: &Adoption, rule: &Name) -> Result<Self, Invalid> {
+        let rules = nodeherd_core::adopt::rules_of(rule, adoption.per_node.clone())?;
+        let rules = rules.iter().map(|(name, spec)| encode::rule(None, name, spec));
         let groups = &adoption.groups;
         let mut outliers = Vec::new();
         for (group, outlier) in
@@ -52,10 +57,14 @@ impl From<&Adoption> for Imported {
         }
         let varying = groups.iter().filter(|group| !group.varying.is_empty());
         let left_out = adoption.left_out.iter();
-        Self {
+        Ok(Self {
             api_version: API_VERSION,
             kind: "List",
-            items: groups.iter().map(|group| encode::group(None, &group.name, &group.spec)).collect(),
+            items: groups
+                .iter()
+                .map(|group| encode::group(None, &group.name, &group.spec))
+                .chain(rules)
+                .collect(),
             outliers,
             varying: varying.map(|group| (group.name.to_string(), texts(&group.varying))).collect(),
             left_out: left_out
@@ -63,6 +72,6 @@ impl From<&Adoption> for Imported {
                 .collect(),
             ungrouped: adoption.ungrouped.clone(),
             control_plane: adoption.control_plane.clone(),
-        }
+        })
     }
 }

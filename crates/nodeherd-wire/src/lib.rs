@@ -13,6 +13,7 @@ pub mod externalgrpc;
 pub mod file;
 pub mod flags;
 pub mod gardener;
+pub mod inventory;
 pub mod literal;
 pub mod lxd;
 pub mod manifest;

@@ -39,6 +39,9 @@ const OBJECTS: &str = r##"
     mergeLabels: true
     driver: {lxd: {type: virtual-machine}}
     nodeCount: 0
+    autoscale: true
+    capacity: {cpu: 500m, nvidia.com/gpu: "1"}
+    nodeAnnotations: {snake_key: "{\"a\": 1}\n b "}
     minNodeCount: 1
     maxNodeCount: 0
     flavorId: f
@@ -61,7 +64,8 @@ const OBJECTS: &str = r##"
 - {kind: NodeGroup, spec: {cluster: c, driver: {openstack: {cloud: c, bootVolume: {size: 1}}}}}
 - kind: NodeRule
   spec:
-    {cluster: c, nodes: [n], selector: a, groups: [g], includeControlPlane: true, leaveAfter: 1s, nodeLabels: {b: c}, nodeTaints: ["t:NoSchedule"]}
+    {cluster: c, nodes: [n], selector: a, groups: [g], includeControlPlane: true, leaveAfter: 1s, nodeLabels: {b: c}, nodeTaints: ["t:NoSchedule"],
+     nodeAnnotations: {a: "no"}, perNode: {n: {nodeLabels: {d: "007"}, nodeAnnotations: {e: "~"}, nodeTaints: ["u:NoSchedule"]}}}
 - kind: NodeOperation
   spec:
     {cluster: c, nodes: [n], selector: a, groups: [g], includeControlPlane: true, image: i, check: [a, "$(b)"], run: ["007", ""],
@@ -99,7 +103,7 @@ fn decoded(yaml: &str) -> Vec<Object> {
 fn encoded(object: &Object) -> Value {
     match object.clone() {
         Object::Member(cluster, Declared::Group(name, spec)) => encode::group(cluster.as_ref(), &name, &spec),
-        Object::Member(cluster, Declared::Rule(name, spec)) => encode::rule(&cluster.unwrap(), &name, &spec),
+        Object::Member(cluster, Declared::Rule(name, spec)) => encode::rule(cluster.as_ref(), &name, &spec),
         Object::Member(cluster, Declared::Operation(name, spec)) => {
             encode::operation(&cluster.unwrap(), &name, &spec)
         }

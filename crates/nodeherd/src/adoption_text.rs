@@ -29,6 +29,16 @@ pub fn render(adoption: &Adoption, by: &LabelKey, server: &str) -> String {
     lines.join("\n")
 }
 
+/// What was left out and why, for the top of the file.
+pub fn comment(adoption: &Adoption) -> String {
+    let mut lines = Vec::new();
+    for (why, keys) in &adoption.left_out {
+        lines.push(format!("# Left out, {why}:"));
+        lines.extend(keys.iter().map(|key| format!("#   {} {key}", key.kind())));
+    }
+    lines.join("\n")
+}
+
 fn some_keys<'a>(keys: impl IntoIterator<Item = &'a Key>) -> String {
     some_of(&keys.into_iter().map(ToString::to_string).collect::<Vec<_>>(), NAMES)
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use nodeherd_core::input::Input;
 use nodeherd_core::model::problem::{Kind, Located, Problem};
-use nodeherd_core::model::text::{count, digest};
+use nodeherd_core::model::text::{count, digest, some_of};
 use nodeherd_drivers::kubernetes::kubeconfig;
 use nodeherd_wire::decode::MAX_PROBLEMS;
 use nodeherd_wire::file::{self, MAX_BYTES};
@@ -65,6 +65,8 @@ pub struct Manifests {
     errors: Vec<(PathBuf, usize, String)>,
     texts: BTreeMap<PathBuf, Vec<u8>>,
     bytes: usize,
+    /// The file of each document that was found in a directory, and is another tool's.
+    passed_over: Vec<Arc<Path>>,
 }
 
 impl Manifests {
@@ -73,7 +75,27 @@ impl Manifests {
         let mut manifests = Self::default();
         let mut seen = BTreeSet::new();
         for path in paths {
+            let first = manifests.objects.len();
             manifests.add(path, &mut seen);
+            if path.is_dir() {
+                let theirs = manifests.objects.extract_if(first.., |(_, tree)| file::is_another_tools(tree));
+                manifests.passed_over.extend(theirs.map(|(file, _)| file));
+            }
+        }
+        manifests
+    }
+
+    /// The same for a command, which says what was passed over.
+    pub fn read_and_tell(paths: &[PathBuf]) -> Self {
+        let manifests = Self::read(paths);
+        let files: BTreeSet<_> =
+            manifests.passed_over.iter().map(|file| file.display().to_string()).collect();
+        if !files.is_empty() {
+            let objects = count(manifests.passed_over.len(), "object");
+            crate::output::note(format_args!(
+                "Passed over {objects} of other tools, in {}.",
+                some_of(&Vec::from_iter(files), 3)
+            ));
         }
         manifests
     }
@@ -224,7 +246,14 @@ impl Manifests {
         if !self.errors.is_empty() || problems.iter().any(|(_, problem)| problem.is_error()) {
             bail!("{}", self.report(&problems));
         }
-        let idle = self.texts.keys().filter(|path| !self.objects.iter().any(|(file, _)| **file == ***path));
+        let used: BTreeSet<_> = self
+            .objects
+            .iter()
+            .map(|(file, _)| file)
+            .chain(&self.passed_over)
+            .map(AsRef::as_ref)
+            .collect::<BTreeSet<&Path>>();
+        let idle = self.texts.keys().filter(|path| !used.contains(path.as_path()));
         let idle = idle.map(|path| (path.clone(), 0, "it holds no objects".to_owned()));
         let warnings = problems.iter().map(|(index, problem)| self.locate(*index, problem)).chain(idle);
         Ok(warnings.collect::<BTreeSet<_>>().iter().map(line_of_report).collect())

@@ -23,13 +23,14 @@ pub enum Format {
     Json,
     Yaml,
     Markdown,
+    Csv,
 }
 
 impl Format {
     /// Prints a result. For people, it is what `text` gives.
     pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         match self {
-            Self::Table => print(&printable(&text())),
+            Self::Table | Self::Csv => print(&printable(&text())),
             Self::Json => print(&quotable(&serde_json::to_string_pretty(value)?)),
             Self::Yaml => print(&yaml(value)?),
             Self::Markdown => print(&markdown::block("text", &printable(&text()))),
@@ -42,7 +43,7 @@ impl Format {
             Self::Json => self.print(list, String::new),
             _ if objects.is_empty() => Ok(()),
             Self::Markdown => print(&markdown::block("yaml", &documents(objects)?)),
-            Self::Table | Self::Yaml => print(&documents(objects)?),
+            Self::Table | Self::Yaml | Self::Csv => print(&documents(objects)?),
         }
     }
 

@@ -185,12 +185,7 @@ fn source_lines(source: &SourcePlan, machines: &[&MachinePlan]) -> Vec<String> {
 
 /// A key with a value, as kubectl spells it.
 pub fn spelled(change: &PlanChange, value: Option<&String>) -> String {
-    let value = value.map_or("", String::as_str);
-    match change.key.split_once(':') {
-        Some(_) if value.is_empty() => format!("taint {}", change.key),
-        Some((key, effect)) => format!("taint {key}={value}:{effect}"),
-        None => format!("label {}={value}", change.key),
-    }
+    format!("{} {}", change.kind, change.with_value(value.map_or("", String::as_str)))
 }
 
 fn describe(change: &PlanChange) -> String {

@@ -54,7 +54,7 @@ fn assert_exportable(declared: &Declared) {
         }
         Declared::Rule(name, spec) => {
             assert_storable(spec);
-            encode::rule(&cluster, name, spec)
+            encode::rule(Some(&cluster), name, spec)
         }
         Declared::Operation(name, spec) => {
             assert_storable(spec);

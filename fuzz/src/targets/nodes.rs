@@ -55,7 +55,8 @@ fn review(bytes: &[u8], text: &str) -> bool {
     let node = review.node().unwrap_or_default();
     let patch = DESIRED.with(|desired| desired.admit(&node, NOW));
     assert_eq!(review.allow(&patch)["response"]["allowed"], true);
-    let survey = NodeSnapshot { nodes: vec![node], discovered: [text.into()].into() };
+    let survey =
+        NodeSnapshot { nodes: vec![node], discovered: [text.into()].into(), ..NodeSnapshot::default() };
     survey.adopt(&Options { by: "pool".parse().unwrap(), include: vec![], exclude: vec![] }).ok();
     true
 }

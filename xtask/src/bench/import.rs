@@ -43,8 +43,14 @@ impl Args {
         let cluster = ControlPlane::start()?;
         let api = Endpoint::from_kubeconfig(cluster.kubeconfig())?;
         eprintln!("registering {size} Nodes");
-        let create =
-            |index| Request::json(Method::POST, NODES, &sample::node(index, &[("dedicated", "batch")]), 201);
+        let create = |index| {
+            Request::json(
+                Method::POST,
+                format!("{NODES}?fieldManager=kubelet"),
+                &sample::node(index, &[("dedicated", "batch")]),
+                201,
+            )
+        };
         api.load(16, Until::Sent(size), create, |_, _| Ok(()))?;
 
         let import = |more: &[&str]| {
@@ -52,10 +58,11 @@ impl Args {
             output(import.arg(cluster.kubeconfig()).args(more))
         };
         let found: Value = serde_json::from_str(&import(&["-o", "json"])?)?;
-        let groups = found["items"].as_array().context("the import has no items")?;
+        let items = found["items"].as_array().context("the import has no items")?;
+        let groups: Vec<_> = items.iter().filter(|item| item["kind"] == "NodeGroup").collect();
         let is_whole = |group: &Value| group["spec"]["nodeTaints"][0] == "dedicated=batch:NoSchedule";
         ensure!(
-            groups.len() == size.min(BY.1) && groups.iter().all(is_whole),
+            groups.len() == size.min(BY.1) && groups.into_iter().all(is_whole),
             "the import is wrong: {found}"
         );
 

@@ -11,6 +11,7 @@ mod crds;
 mod groups;
 mod import;
 mod input;
+mod inventory;
 mod load;
 mod machine;
 mod plan;
@@ -73,6 +74,8 @@ enum Bench {
     Servers(servers::Args),
     /// `import nodes` beside a bare listing of the Nodes
     Import(import::Args),
+    /// Applying an inventory of 5,000 Nodes beside the floor, then editing one cell
+    Inventory(inventory::Args),
     /// `plan` with its impact, beside a bare listing of the Nodes and pods
     Plan(plan::Args),
     /// A change to one Node, beside few and beside many unrelated rules
@@ -110,6 +113,7 @@ pub fn run(args: &[String]) -> Result<()> {
         Bench::Rules(args) => args.run(&product()?)?,
         Bench::Crds(args) => args.run(&product()?)?,
         Bench::Autoscaler(args) => args.run(&product()?)?,
+        Bench::Inventory(args) => args.run(&product()?)?,
         Bench::Input => input::run(&product()?)?,
         Bench::Floor(args) => return args.run(),
     };

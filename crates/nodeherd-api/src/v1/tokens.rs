@@ -59,7 +59,7 @@ async fn create_token(
 }
 
 /// Makes a certificate with which a cluster autoscaler scales this cluster's groups. It is listed and revoked as a token.
-#[utoipa::path(post, path = "/v1/clusters/{cluster}/autoscaler-certificates", tag = "tokens", params(InCluster),
+#[utoipa::path(post, path = "/v1/clusters/{cluster}/autoscaler/certificates", tag = "tokens", params(InCluster),
     request_body = AutoscalerPost, responses((status = 201, description = "What the autoscaler needs", body = AutoscalerBody)))]
 async fn create_autoscaler_certificate(
     State(control): Service,

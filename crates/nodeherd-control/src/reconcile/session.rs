@@ -17,7 +17,7 @@ use nodeherd_core::model::status::{ClusterStatus, NextBatch, PoolStatus};
 use nodeherd_core::plan::Desired;
 use nodeherd_core::tracker::{Tracker, Work, WriteOutcome};
 use nodeherd_drivers::kubernetes::{Cluster, Event, Watch};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
@@ -30,7 +30,7 @@ use super::write::{Done, Writer};
 use super::{Loop, POLL, admission};
 use crate::connections::Purpose;
 use crate::lock;
-use crate::loops::WatchedNodes;
+use crate::loops::{NodeRequest, WatchedNodes};
 use crate::metrics::{Driver, LoopGauges};
 use crate::providers::merge_pools;
 use crate::record::Synced;
@@ -61,7 +61,7 @@ struct Session<'a> {
     /// The last pass over the cluster's record: when it was, the generation, and the intervals that it left there.
     synced: (Instant, u64, BTreeMap<Name, NextBatch>),
     /// Plans that want the Nodes.
-    node_requests: mpsc::Receiver<oneshot::Sender<Vec<Node>>>,
+    node_requests: mpsc::Receiver<NodeRequest>,
     /// By Node, the revision label that the store was asked for in vain.
     unknown_revisions: HashMap<String, String>,
     machines: Machines<'a>,
@@ -241,12 +241,14 @@ impl Session<'_> {
                 Some(ended) = background.join_next() => return Err(ended?),
                 Some(done) = self.tasks.join_next() => self.finish(done??).await?,
                 Some(event) = events.recv() => self.observe(event).await?,
-                Some(reply) = self.node_requests.recv() => {
+                Some(NodeRequest { annotations, reply }) = self.node_requests.recv() => {
                     // What the watch has delivered by now comes first.
                     while let Ok(event) = events.try_recv() {
                         self.observe(event).await?;
                     }
-                    reply.send(self.tracker.nodes().cloned().collect()).ok();
+                    if annotations.is_subset(self.tracker.desired().annotations()) {
+                        reply.send(self.tracker.nodes().cloned().collect()).ok();
+                    }
                 }
                 due = self.machines.due() => {
                     due?;
@@ -450,7 +452,14 @@ impl Session<'_> {
                 .connections
                 .load_launch_keys(&state, &mut desired, self.tracker.nodes())
                 .await?;
+            // The tracker has dropped annotations that nobody declared, and a plan must see whose value it replaces.
+            let has_new_annotations = !desired.annotations().is_subset(self.tracker.desired().annotations());
+            let listing =
+                if has_new_annotations { Some(self.writer.guarded(Cluster::nodes).await??) } else { None };
             self.tracker.declare(desired, self.cluster_loop.now());
+            if let Some(listing) = listing {
+                self.tracker.refresh(listing.nodes, self.cluster_loop.now());
+            }
             self.gauges.begin_change();
             self.capi.wake();
             self.tend_machines().await?;

@@ -26,6 +26,7 @@ const DOMAINS: &[(&str, &[&str])] = &[
             "openshift.io",
             "talos.dev",
             "cilium.io",
+            "projectcalico.org",
         ],
     ),
     (
@@ -55,11 +56,13 @@ const DOMAINS: &[(&str, &[&str])] = &[
 /// Who sets a key, judged by its name. Roles and restricted labels are under `kubernetes.io`, but
 /// it is operators who set them.
 pub(super) fn setter(key: &Key) -> Option<&'static str> {
-    let (Key::Label(name) | Key::Taint(name, _)) = key;
+    let name = key.name();
     let is_label = matches!(key, Key::Label(_));
     match name.as_str() {
         text if control_plane::is_marking_key(text) => Some(KUBERNETES),
         _ if name.is_under("node-role.kubernetes.io") || key.is_restricted() => None,
+        // The manual of OpenShift's storage has operators set it.
+        "node.ocs.openshift.io/storage" => None,
         "ToBeDeletedByClusterAutoscaler" | "DeletionCandidateOfClusterAutoscaler" => Some(KUBERNETES),
         "agentpool" | "storageprofile" | "storagetier" if is_label => Some(CLOUD),
         // GPU Feature Discovery writes these labels, while the taint is an operator's.
@@ -72,6 +75,46 @@ pub(super) fn setter(key: &Key) -> Option<&'static str> {
 fn by_domain(name: &LabelKey) -> Option<&'static str> {
     let fits = |domains: &[&str]| domains.iter().any(|domain| name.is_under(domain));
     DOMAINS.iter().find(|(_, domains)| fits(domains)).map(|(setter, _)| *setter)
+}
+
+/// What a field manager's name says of who set a key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manager {
+    /// A tool that people run.
+    Person,
+    /// A program that would set it again.
+    Controller,
+    /// Nothing. A kubelet passes on the labels of whoever wrote its flags.
+    Unknown,
+}
+
+impl Manager {
+    pub fn named(name: &str) -> Self {
+        const TOOLS: [&str; 12] = [
+            "kubectl",
+            "k9s",
+            "oc",
+            "helm",
+            "terraform",
+            "hashicorp",
+            "pulumi",
+            "ansible",
+            "openapi-generator",
+            "curl",
+            "mozilla",
+            "node-fetch",
+        ];
+        const SILENT: [&str; 7] = ["", "unknown", "before-first-apply", "kubelet", "k3s", "rke2", "nodeherd"];
+        let name = name.to_lowercase();
+        let is_tool = |tool: &&str| {
+            name.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.', ' ']))
+        };
+        match name.as_str() {
+            _ if TOOLS.iter().any(is_tool) => Self::Person,
+            name if SILENT.contains(&name) => Self::Unknown,
+            _ => Self::Controller,
+        }
+    }
 }
 
 /// Whether a group can own a key at all.

@@ -5,20 +5,24 @@
 //! ```
 
 mod foreign;
+mod split;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use wildmatch::WildMatch;
 
+use self::foreign::Manager;
 use crate::model::keys::{JOIN, Key, NODEGROUP, REVISION};
 use crate::model::label::{LabelKey, LabelValue, kubelet_may_set};
 use crate::model::name::Name;
 use crate::model::node::Node;
 use crate::model::selector::{Requirement, Selector, Test};
-use crate::model::spec::GroupSpec;
+use crate::model::spec::{GroupSpec, NodeKeys};
 use crate::model::taint::Taint;
 use crate::model::text::{Invalid, closest, quoted};
 use crate::validate::{MAX_LABELS, MAX_TAINTS};
+
+pub use self::split::rules_of;
 
 /// A cluster, as an import reads it.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +31,8 @@ pub struct NodeSnapshot {
     pub nodes: Vec<Node>,
     /// The lists in which Node Feature Discovery names its own labels and taints, which can be under any domain.
     pub discovered: BTreeSet<String>,
+    /// The field managers of each label and annotation, on any Node. Taints are one list, so theirs says nothing.
+    pub managers: BTreeMap<Key, BTreeSet<String>>,
 }
 
 /// How to import.
@@ -62,7 +68,7 @@ pub struct Adopted {
     pub nodes: usize,
     /// Keys on which most of its Nodes agree, and taints that a few have.
     pub outliers: Vec<Outlier>,
-    /// Labels on which its Nodes have no majority.
+    /// Labels and annotations on which its Nodes have no majority. Those go to [`Adoption::per_node`].
     pub varying: Vec<Key>,
 }
 
@@ -71,6 +77,8 @@ pub struct Adopted {
 pub struct Adoption {
     /// The groups, in order of value.
     pub groups: Vec<Adopted>,
+    /// The keys whose values differ from Node to Node, for a rule.
+    pub per_node: BTreeMap<String, NodeKeys>,
     /// The keys that are left out, by reason.
     pub left_out: BTreeMap<String, BTreeSet<Key>>,
     /// Workers without the label.
@@ -82,15 +90,32 @@ pub struct Adoption {
 }
 
 /// Decides which keys a group may take.
-struct KeyFilter {
+struct KeyFilter<'a> {
+    managers: &'a BTreeMap<Key, BTreeSet<String>>,
     by: LabelKey,
     include: Vec<WildMatch>,
     exclude: Vec<WildMatch>,
     discovered: BTreeSet<Key>,
 }
 
-impl KeyFilter {
-    fn new(snapshot: &NodeSnapshot, options: &Options) -> Self {
+impl<'a> KeyFilter<'a> {
+    /// Who sets a key, unless that is people. Its field managers decide, and its name only where they say nothing.
+    fn setter(&self, key: &Key) -> Option<String> {
+        let managers = || self.managers.get(key).into_iter().flatten();
+        if let Some(controller) = managers().find(|name| Manager::named(name) == Manager::Controller) {
+            return Some(format!("the field manager {}", quoted(controller)));
+        }
+        if foreign::can_be_declared(key) && managers().any(|name| Manager::named(name) == Manager::Person) {
+            return None;
+        }
+        let known = foreign::setter(key).or(self.discovered.contains(key).then_some(foreign::DISCOVERY));
+        // Nearly all annotations are some program's.
+        known
+            .or((!key.affects_scheduling()).then_some("no tool that people are known to use"))
+            .map(Into::into)
+    }
+
+    fn new(snapshot: &'a NodeSnapshot, options: &Options) -> Self {
         let globs = |texts: &[String]| texts.iter().map(|text| WildMatch::new(text)).collect();
         let entries: BTreeSet<_> = snapshot.discovered.iter().flat_map(|list| list.split(',')).collect();
         let key = |entry: &str| match entry.parse::<Taint>() {
@@ -98,6 +123,7 @@ impl KeyFilter {
             Err(_) => entry.parse().ok(),
         };
         Self {
+            managers: &snapshot.managers,
             by: options.by.clone(),
             include: globs(&options.include),
             exclude: globs(&options.exclude),
@@ -106,17 +132,16 @@ impl KeyFilter {
     }
 
     fn objection(&self, key: &Key) -> Option<String> {
-        let (Key::Label(name) | Key::Taint(name, _)) = key;
+        let name = key.name();
         let fits = |globs: &[WildMatch]| {
             globs.iter().any(|glob| glob.matches(name.as_str()) || glob.matches(&key.to_string()))
         };
-        let setter = foreign::setter(key).or(self.discovered.contains(key).then_some(foreign::DISCOVERY));
         if fits(&self.exclude) {
             Some("excluded".into())
         } else if key.is_restricted() && !Key::Label(self.by.clone()).is_restricted() {
             Some("restricted, so only for groups that list their nodes".into())
         } else if !foreign::can_be_declared(key) || !fits(&self.include) {
-            setter.map(|setter| format!("set by {setter}"))
+            self.setter(key).map(|setter| format!("set by {setter}"))
         } else {
             None
         }
@@ -177,6 +202,16 @@ impl NodeSnapshot {
                     adoption.left_out.entry(reason).or_default().insert(key);
                 }
             }
+            for (node, key) in nodes.iter().flat_map(|node| group.varying.iter().map(move |key| (node, key)))
+            {
+                let Some(value) = node.value(key) else { continue };
+                let entry = adoption.per_node.entry(node.name.clone()).or_default();
+                if key.affects_scheduling() {
+                    entry.node_labels.insert(key.name().clone(), value.parse()?);
+                } else {
+                    entry.node_annotations.insert(key.name().clone(), value.into());
+                }
+            }
             adoption.groups.push(group);
         }
         Ok(adoption)
@@ -208,6 +243,8 @@ struct ValueCounts<'a> {
 }
 
 fn count_values<'a>(nodes: &[&'a Node]) -> BTreeMap<Key, ValueCounts<'a>> {
+    // It stands where a taint has its effect.
+    const ANNOTATION: &str = "annotation";
     let mut counts: HashMap<(&str, Option<&str>), BTreeMap<&'a str, usize>> = HashMap::new();
     for node in nodes {
         let labels = node.labels.iter().map(|(key, value)| ((key, None), value));
@@ -215,12 +252,15 @@ fn count_values<'a>(nodes: &[&'a Node]) -> BTreeMap<Key, ValueCounts<'a>> {
             .taints
             .iter()
             .map(|taint| ((taint.key.as_str(), Some(taint.effect.as_str())), taint.value.as_str()));
-        for (key, value) in labels.chain(taints) {
+        let annotations =
+            node.annotations.iter().map(|(key, value)| ((key.as_str(), Some(ANNOTATION)), value.as_str()));
+        for (key, value) in labels.chain(taints).chain(annotations) {
             *counts.entry(key).or_default().entry(value).or_default() += 1;
         }
     }
     let by_key = counts.into_iter().filter_map(|((name, effect), values)| {
         let key = match effect {
+            Some(ANNOTATION) => Key::Annotation(name.parse().ok()?),
             Some(effect) => Key::Taint(name.parse().ok()?, effect.parse().ok()?),
             None => Key::Label(name.parse().ok()?),
         };
@@ -234,12 +274,12 @@ impl Adopted {
     /// Declares a key that all Nodes share, or notes how they differ. Returns why it can do neither.
     fn take(&mut self, key: &Key, counts: ValueCounts<'_>, nodes: &[&Node]) -> Option<String> {
         if counts.agreeing == nodes.len() {
-            let is_taken = counts.value.parse().is_ok_and(|value| self.declare(key, value));
+            let is_taken = self.declare(key, counts.value);
             return (!is_taken).then(|| "more than a group can hold".into());
         }
         let is_usual = counts.agreeing * 2 > nodes.len()
             || (matches!(key, Key::Taint(..)) && counts.carriers * 2 >= nodes.len());
-        if !is_usual && matches!(key, Key::Label(_)) {
+        if !is_usual && !matches!(key, Key::Taint(..)) {
             self.varying.push(key.clone());
             return None;
         }
@@ -252,15 +292,20 @@ impl Adopted {
         None
     }
 
-    fn declare(&mut self, key: &Key, value: LabelValue) -> bool {
+    fn declare(&mut self, key: &Key, text: &str) -> bool {
         let spec = &mut self.spec;
-        match key {
-            Key::Taint(..) if spec.node_taints.len() >= MAX_TAINTS => false,
-            Key::Taint(key, effect) => {
+        match (key, text.parse::<LabelValue>()) {
+            (Key::Annotation(key), _) => {
+                spec.node_annotations.len() < MAX_LABELS
+                    && spec.node_annotations.insert(key.clone(), text.into()).is_none()
+            }
+            (_, Err(_)) => false,
+            (Key::Taint(..), _) if spec.node_taints.len() >= MAX_TAINTS => false,
+            (Key::Taint(key, effect), Ok(value)) => {
                 spec.node_taints.push(Taint { key: key.clone(), value: Some(value), effect: *effect });
                 true
             }
-            Key::Label(key) => {
+            (Key::Label(key), Ok(value)) => {
                 let labels = if kubelet_may_set(key.as_str()) {
                     &mut spec.node_labels
                 } else {

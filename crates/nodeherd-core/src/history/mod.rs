@@ -106,13 +106,12 @@ pub fn definition_of(state: &ClusterState, owner: &Owner) -> Option<Definition> 
 /// Whether going from `before` to `after` releases a group or rule, or some of its keys.
 pub fn is_release(before: Option<&ClusterState>, after: &ClusterState, owner: &Owner) -> bool {
     let Some(before) = before else { return false };
-    let declared = after.declared_keys(owner);
     let released = after.cluster.released.keys.get(owner);
-    let is_let_go =
-        |key: &Key| !declared.contains_key(key) && released.is_some_and(|keys| keys.contains(key));
+    let declared = released.map(|_| after.declared_keys(owner)).unwrap_or_default();
+    let is_let_go = |key: &Key| !declared.contains(key) && released.is_some_and(|keys| keys.contains(key));
     let has_grown = released != before.cluster.released.keys.get(owner);
     (after.is_released(owner) && !before.is_released(owner))
-        || (has_grown && before.declared_keys(owner).keys().any(is_let_go))
+        || (has_grown && before.declared_keys(owner).iter().any(is_let_go))
 }
 
 /// The groups and rules that are declared otherwise here than in `before`.

@@ -159,7 +159,8 @@ impl<'a> ProjectedState<'a> {
 /// Each key that a plan changes, with the group or rule for whose sake it does.
 pub(super) fn authors_of(plan: &NodePlan) -> impl Iterator<Item = (String, Owner)> {
     // No pod is judged by the gate.
-    let changes = plan.changes.iter().filter(|change| change.key != Key::gate());
+    let changes =
+        plan.changes.iter().filter(|change| change.key != Key::gate() && change.key.affects_scheduling());
     let of_keys = changes.map(|change| (change.key.to_string(), change.owner.clone()));
     of_keys.chain(group_label_author(plan).map(|owner| (NODEGROUP.into(), owner)))
 }

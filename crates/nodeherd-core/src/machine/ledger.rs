@@ -87,7 +87,7 @@ fn add_to_ledger(state: &mut ClusterState, listings: &MachineListings, by_name: 
             });
         }
     }
-    super::shape::learn_from_flavors(state, listings);
+    super::flavors::learn_from_flavors(state, listings);
     let whole = listings.iter().filter(|(_, listing)| listing.errors.is_empty());
     state.cluster.listed_scopes.extend(whole.map(|(scope, _)| scope.clone()));
 }

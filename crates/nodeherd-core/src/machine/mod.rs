@@ -10,6 +10,7 @@
 mod decide;
 
 mod explain_metadata;
+mod flavors;
 mod forecast;
 mod group;
 mod input;
@@ -25,6 +26,7 @@ mod steps;
 mod template;
 pub mod user_data;
 
+pub use self::flavors::flavors_to_look_up;
 pub use self::forecast::{Forecast, MachineFate};
 pub use self::input::PlannerInput;
 pub use self::ledger::adopt_machines;
@@ -32,7 +34,6 @@ pub use self::listing::{MachineListing, MachineListings, Marks, ObservedMachine,
 pub use self::pass::Pass;
 pub use self::release::machine_losses;
 pub use self::report::{MachinePhase, MachineReport};
-pub use self::shape::flavors_to_look_up;
 pub use self::step_history::StepHistory;
 pub use self::steps::{ErrorClass, ProviderError, Step, StepAction, StepOutcome, record_outcome};
 pub(crate) use self::steps::{remove_failed_launch, start_removal};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::label::{LabelKey, LabelValue, Labels};
 use super::taint::{Effect, Taint};
-use super::text::{Invalid, serde_as_text};
+use super::text::{Invalid, quoted};
 
 /// The prefix of nodeherd's own labels and annotations.
 pub const OUR_PREFIX: &str = "nodeherd.io/";
@@ -41,14 +41,22 @@ pub const DRAINING: &str = "nodeherd.io/draining";
 /// Label: the zone of a Node.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
-/// The identity of a label, or of a taint: its key and effect.
+/// The identity of a label or an annotation, or of a taint: its key and effect.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     /// A label.
     Label(LabelKey),
     /// A taint.
     Taint(LabelKey, Effect),
+    /// An annotation. No pod is placed by it, and no kubelet registers with it.
+    Annotation(LabelKey),
 }
+
+/// Annotations with their values, which can be any text.
+pub type Annotations = BTreeMap<LabelKey, String>;
+
+/// What marks an annotation in a stored key, and so tells it from a label of the same name.
+pub(crate) const ANNOTATION_MARK: char = '@';
 
 /// Labels and taints with their values.
 pub type KeySet = BTreeMap<Key, LabelValue>;
@@ -91,6 +99,7 @@ impl Key {
         match self {
             Self::Label(key) => key.as_str() == EXCLUDE_FROM_LOAD_BALANCERS && value == EXCLUDED_BY_DRAIN,
             Self::Taint(key, _) => key.as_str() == DRAINING,
+            Self::Annotation(_) => false,
         }
     }
 
@@ -104,7 +113,19 @@ impl Key {
         match self {
             Self::Label(key) => label_policy(key.as_str()),
             Self::Taint(key, _) => taint_policy(key.as_str()),
+            Self::Annotation(key) => annotation_policy(key),
         }
+    }
+
+    /// The key without a taint's effect.
+    pub fn name(&self) -> &LabelKey {
+        let (Self::Label(name) | Self::Taint(name, _) | Self::Annotation(name)) = self;
+        name
+    }
+
+    /// Whether it is a label or a taint.
+    pub fn affects_scheduling(&self) -> bool {
+        !matches!(self, Self::Annotation(_))
     }
 
     /// Whether this is a label that workloads trust because no kubelet can set it.
@@ -112,18 +133,20 @@ impl Key {
         matches!(self, Self::Label(key) if is_node_restriction(key))
     }
 
-    /// `label` or `taint`.
+    /// `label`, `taint` or `annotation`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Label(_) => "label",
             Self::Taint(..) => "taint",
+            Self::Annotation(_) => "annotation",
         }
     }
 
-    /// The key with a value, as kubectl spells it.
+    /// The key with a value, as kubectl spells it. An annotation's is quoted, and cut if it is long.
     pub fn with_value(&self, value: &str) -> String {
         match self {
             Self::Label(key) => format!("{key}={value}"),
+            Self::Annotation(key) => format!("{key}={}", quoted(value)),
             Self::Taint(..) if value.is_empty() => self.to_string(),
             Self::Taint(key, effect) => format!("{key}={value}:{effect}"),
         }
@@ -163,6 +186,29 @@ pub fn label_policy(key: &str) -> Policy {
     }
 }
 
+fn annotation_policy(key: &LabelKey) -> Policy {
+    // Other prefixes under kubernetes.io, such as the autoscaler's, are for people to set.
+    const OF_KUBERNETES: [&str; 9] = [
+        "alpha.kubernetes.io",
+        "csi.volume.kubernetes.io",
+        "kubeadm.alpha.kubernetes.io",
+        "kubectl.kubernetes.io",
+        "kubelet.kubernetes.io",
+        "node.alpha.kubernetes.io",
+        "node.kubernetes.io",
+        "storage.alpha.kubernetes.io",
+        "volumes.kubernetes.io",
+    ];
+    match key.as_str() {
+        text if text.starts_with(OUR_PREFIX) => Policy::Refused("nodeherd keeps its own records there"),
+        text if text.starts_with(FACTS_PREFIX) => Policy::Refused("the node agent owns that prefix"),
+        text if text.split_once('/').is_some_and(|(prefix, _)| OF_KUBERNETES.contains(&prefix)) => {
+            Policy::Refused("Kubernetes sets it by itself")
+        }
+        _ => Policy::Ordinary,
+    }
+}
+
 fn taint_policy(key: &str) -> Policy {
     if key == GATE || key.starts_with(OUR_PREFIX) {
         Policy::Refused("nodeherd sets and lifts it by itself")
@@ -177,11 +223,11 @@ fn taint_policy(key: &str) -> Policy {
     }
 }
 
-/// `KEY` for a label and `KEY:EFFECT` for a taint. A label key cannot hold a colon.
+/// `KEY` for a label or an annotation, and `KEY:EFFECT` for a taint. A label key cannot hold a colon.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Label(key) => write!(f, "{key}"),
+            Self::Label(key) | Self::Annotation(key) => write!(f, "{key}"),
             Self::Taint(key, effect) => write!(f, "{key}:{effect}"),
         }
     }
@@ -198,7 +244,24 @@ impl FromStr for Key {
     }
 }
 
-serde_as_text!(Key);
+impl serde::Serialize for Key {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Annotation(key) => serializer.collect_str(&format_args!("{ANNOTATION_MARK}{key}")),
+            Self::Label(_) | Self::Taint(..) => serializer.collect_str(self),
+        }
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let key = text
+            .strip_prefix(ANNOTATION_MARK)
+            .map_or_else(|| text.parse(), |name| name.parse().map(Self::Annotation));
+        key.map_err(serde::de::Error::custom)
+    }
+}
 
 /// Annotation of pods and Nodes: Karpenter's opt-out.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";

@@ -73,7 +73,9 @@ pub struct Node {
     pub taints: Vec<NodeTaint>,
     /// The text of its `nodeherd.io/owned` annotation.
     pub owned: Option<String>,
-    /// The bytes in the keys and values of all its other annotations.
+    /// Its annotations that are not nodeherd's own. A loop keeps only those that are declared or owned.
+    pub annotations: BTreeMap<String, String>,
+    /// The bytes in the keys and values of all its annotations but `nodeherd.io/owned`.
     pub other_annotations_size: usize,
     /// Whether it has the `nodeherd.io/paused` annotation.
     pub paused: bool,
@@ -129,6 +131,8 @@ pub fn is_healthy_standard_condition(kind: &str, status: &str) -> bool {
 pub struct Patch {
     /// Labels to set, or with `None` to remove.
     pub labels: BTreeMap<String, Option<String>>,
+    /// Annotations to set, or with `None` to remove.
+    pub annotations: BTreeMap<String, Option<String>>,
     /// The whole new list of taints, if it differs.
     pub taints: Option<Vec<NodeTaint>>,
     /// What the `nodeherd.io/owned` annotation is afterwards.
@@ -136,10 +140,11 @@ pub struct Patch {
 }
 
 impl Node {
-    /// The value of a label or taint.
+    /// The value of a label, taint or annotation.
     pub fn value(&self, key: &Key) -> Option<&str> {
         match key {
             Key::Label(key) => self.labels.get(key.as_str()),
+            Key::Annotation(key) => self.annotations.get(key.as_str()).map(String::as_str),
             Key::Taint(..) => {
                 self.taints.iter().find(|taint| taint.is(key)).map(|taint| taint.value.as_str())
             }
@@ -200,17 +205,31 @@ impl Node {
         if let Some(taints) = &patch.taints {
             node.taints.clone_from(taints);
         }
+        node.other_annotations_size = patch.other_annotations_size(self);
+        for (key, value) in &patch.annotations {
+            node.annotations.remove(key);
+            node.annotations.extend(value.clone().map(|value| (key.clone(), value)));
+        }
         node.owned.clone_from(&patch.owned);
         node
     }
 }
 
 impl Patch {
-    /// Has the patch set a label or taint of `node`, or with `None` remove it.
+    /// What [`Node::other_annotations_size`] is once it is written.
+    pub(crate) fn other_annotations_size(&self, node: &Node) -> usize {
+        self.annotations.iter().fold(node.other_annotations_size, |total, (key, value)| {
+            let size = |value: Option<&String>| value.map_or(0, |value| key.len() + value.len());
+            (total + size(value.as_ref())).saturating_sub(size(node.annotations.get(key)))
+        })
+    }
+
+    /// Has the patch set a key of `node`, or with `None` remove it.
     pub fn set(&mut self, node: &Node, key: &Key, value: Option<&str>) {
         match key {
             Key::Label(name) => self.set_label(node, name.as_str(), value),
-            Key::Taint(..) if node.value(key) == value => {}
+            Key::Taint(..) | Key::Annotation(_) if node.value(key) == value => {}
+            Key::Annotation(name) => drop(self.annotations.insert(name.to_string(), value.map(Into::into))),
             Key::Taint(name, effect) => {
                 let taints = self.taints.get_or_insert_with(|| node.taints.clone());
                 match (taints.iter_mut().find(|taint| taint.is(key)), value) {
@@ -236,6 +255,9 @@ impl Patch {
 
     /// Whether it would change anything on `node`.
     pub fn changes(&self, node: &Node) -> bool {
-        !self.labels.is_empty() || self.taints.is_some() || self.owned != node.owned
+        !self.labels.is_empty()
+            || !self.annotations.is_empty()
+            || self.taints.is_some()
+            || self.owned != node.owned
     }
 }

@@ -15,6 +15,8 @@ use super::keys::Key;
 use super::name::Owner;
 
 const VERSION: u64 = 1;
+/// That of a record which lists annotations, each as `@KEY`. A release that knows none then leaves the Node alone.
+const WITH_ANNOTATIONS: u64 = 2;
 
 /// The API server's limit for the keys and values of all annotations of one object, in bytes.
 pub const ANNOTATIONS_LIMIT: usize = 256 << 10;
@@ -23,7 +25,7 @@ pub const ANNOTATIONS_LIMIT: usize = 256 << 10;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnedKeys {
-    /// The labels (`KEY`) and taints (`KEY:EFFECT`) that it owns.
+    /// The labels (`KEY`), taints (`KEY:EFFECT`) and annotations (`@KEY`) that it owns.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub keys: BTreeSet<Key>,
     /// Those of `keys` that it also selects on. They stay on the Node when it lets go of them.
@@ -63,11 +65,11 @@ struct Document<T> {
 
 /// Reads the annotation.
 pub fn read(text: &str) -> Result<Record, Unreadable> {
-    if let Ok(Document { v: VERSION, owners }) = serde_json::from_str(text) {
+    if let Ok(Document { v: VERSION | WITH_ANNOTATIONS, owners }) = serde_json::from_str(text) {
         return Ok(owners);
     }
     match serde_json::from_str::<Document<serde::de::IgnoredAny>>(text) {
-        Ok(document) if document.v > VERSION => Err(Unreadable::Newer(document.v)),
+        Ok(document) if document.v > WITH_ANNOTATIONS => Err(Unreadable::Newer(document.v)),
         _ => Err(Unreadable::Damaged),
     }
 }
@@ -79,7 +81,21 @@ pub fn read_or_empty(text: Option<&str>) -> Record {
 
 /// Writes the annotation. An empty record has none.
 pub fn write(record: &Record) -> Option<String> {
-    serde_json::to_string(&Document { v: VERSION, owners: record }).ok().filter(|_| !record.is_empty())
+    let has_annotations =
+        record.values().flat_map(|owned_keys| &owned_keys.keys).any(|key| !key.affects_scheduling());
+    let v = if has_annotations { WITH_ANNOTATIONS } else { VERSION };
+    serde_json::to_string(&Document { v, owners: record }).ok().filter(|_| !record.is_empty())
+}
+
+/// The annotations that a record lists.
+pub(crate) fn annotations(text: Option<&str>) -> BTreeSet<Key> {
+    // Most records have none, and need not be parsed.
+    let record = read_or_empty(text.filter(|text| text.contains(super::keys::ANNOTATION_MARK)));
+    record
+        .into_values()
+        .flat_map(|owned_keys| owned_keys.keys)
+        .filter(|key| !key.affects_scheduling())
+        .collect()
 }
 
 #[cfg(test)]

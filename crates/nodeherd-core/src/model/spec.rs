@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::keys::{KeySet, key_set};
-use super::label::{Labels, parse_label};
+use super::keys::{Annotations, Key, KeySet, key_set};
+use super::label::{LabelKey, Labels, parse_label};
 use super::machine_spec::{Bootstrap, Driver, Healing, MachineLabel, Rollout};
 use super::name::{DEFAULT_MASTER, Name, NodePattern, Owner};
 use super::operation::OperationSpec;
@@ -69,6 +69,8 @@ pub struct GroupSpec {
     pub controller_labels: Labels,
     /// Taints.
     pub node_taints: Vec<Taint>,
+    /// Annotations. They are always changed in place.
+    pub node_annotations: Annotations,
     /// The group's own settings. With none it has the cluster's.
     pub labels: Option<Settings>,
     /// Whether `labels` add to the cluster's rather than replace them.
@@ -104,7 +106,7 @@ pub struct GroupSpec {
 }
 
 impl GroupSpec {
-    /// Everything that the group's Nodes carry.
+    /// The labels and taints that the group's Nodes carry.
     pub fn keys(&self) -> KeySet {
         key_set([&self.node_labels, &self.controller_labels], &self.node_taints)
     }
@@ -148,12 +150,55 @@ pub struct RuleSpec {
     pub node_labels: Labels,
     /// Taints.
     pub node_taints: Vec<Taint>,
+    /// Annotations.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_annotations: Annotations,
+    /// More Nodes that match, by name, each with keys of its own. Those go before the rule's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub per_node: BTreeMap<String, NodeKeys>,
+}
+
+/// What a rule gives to one Node alone.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeKeys {
+    /// Labels.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_labels: Labels,
+    /// Taints.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub node_taints: Vec<Taint>,
+    /// Annotations.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_annotations: Annotations,
+}
+
+impl NodeKeys {
+    /// All of them, with their values.
+    pub fn values(&self) -> BTreeMap<Key, String> {
+        let keys = key_set([&self.node_labels], &self.node_taints)
+            .into_iter()
+            .map(|(key, value)| (key, value.to_string()));
+        keys.chain(annotation_values(&self.node_annotations)).collect()
+    }
+}
+
+/// Annotations as keys with their values.
+pub fn annotation_values(annotations: &Annotations) -> impl Iterator<Item = (Key, String)> {
+    annotations.iter().map(|(key, value)| (Key::Annotation(key.clone()), value.clone()))
 }
 
 impl RuleSpec {
-    /// Everything that matching Nodes carry.
+    /// The labels and taints that all matching Nodes carry.
     pub fn keys(&self) -> KeySet {
         key_set([&self.node_labels], &self.node_taints)
+    }
+
+    /// The annotations that it gives to any Node. A key comes once for each time that it is given.
+    pub fn annotation_keys(&self) -> impl Iterator<Item = &LabelKey> {
+        self.node_annotations
+            .keys()
+            .chain(self.per_node.values().flat_map(|entry| entry.node_annotations.keys()))
     }
 }
 

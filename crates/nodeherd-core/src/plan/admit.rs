@@ -11,7 +11,7 @@ impl Desired {
     /// if that does not complete it.
     ///
     /// The request stays the kubelet's, so a label that a kubelet may not set would fail the whole
-    /// registration, and an annotation would be refused by our own policy. Ownership is therefore
+    /// registration, and our own policy would refuse `nodeherd.io/owned`. Ownership is therefore
     /// recorded by the revision label, as it is for flags.
     pub fn admit(&self, sent: &Node, now: Timestamp) -> Patch {
         if self.released.cluster {
@@ -33,6 +33,10 @@ impl Desired {
                     if node.value(&Key::revision()).is_none() {
                         patch.set(&node, &Key::revision(), Some(revision));
                     }
+                }
+                // The first plan takes it over. A value that the Node came with is left to that plan, which records it.
+                None if !change.key.affects_scheduling() && change.from.is_none() => {
+                    patch.set(&node, &change.key, change.to.as_deref());
                 }
                 None => is_complete = false,
             }

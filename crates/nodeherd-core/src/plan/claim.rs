@@ -303,10 +303,10 @@ impl Desired {
         for (source, membership) in group.into_iter().chain(rules.map(|rule| (rule, Membership::Name))) {
             let given =
                 |key: &Key| self.is_selected(key) && (membership != Membership::Join || !key.is_restricted());
-            for (key, value) in source.keys.iter().filter(|(key, _)| given(key)) {
+            for (key, value) in source.values(&node.name).filter(|(key, _)| given(key)) {
                 // Sources that disagree leave the label as it is.
-                let agreed = coming.entry(key).or_insert(Some(value.as_str()));
-                *agreed = agreed.filter(|agreed| *agreed == value.as_str());
+                let agreed = coming.entry(key).or_insert(Some(value));
+                *agreed = agreed.filter(|agreed| *agreed == value);
             }
         }
         let mut labels = Cow::Borrowed(&node.labels);

@@ -19,9 +19,10 @@ use crate::model::machine_name::Namer;
 use crate::model::machine_spec::{Driver, Strategy};
 use crate::model::name::{Name, Owner};
 use crate::model::node::Node;
+use crate::model::owned;
 use crate::model::scope::WriteScope;
 use crate::model::selector::Selector;
-use crate::model::spec::{ClusterSpec, GroupSpec};
+use crate::model::spec::{ClusterSpec, GroupSpec, annotation_values};
 use crate::model::text::digest;
 use crate::registration::{self, Launches, keys_stamp};
 
@@ -36,6 +37,8 @@ pub struct Desired {
     pub(super) known: BTreeSet<Owner>,
     /// The labels that some selector reads.
     pub(super) selected: BTreeSet<LabelKey>,
+    /// The annotations that some group or rule declares.
+    annotations: BTreeSet<LabelKey>,
     pub(super) cluster: ClusterSpec,
     pub(super) launches: Launches,
     pub(super) machines: Arc<Ledger>,
@@ -56,7 +59,15 @@ fn pace(state: &ClusterState, group: &Group) -> Pace {
     // The status stores this beside the time of the next batch. A spec that differs in more than its size is a
     // new change, whose first batch starts at once.
     let version = spec.rollout.batch.and_then(|_| {
-        let change = json!([group.life, GroupSpec { node_count: None, ..spec.clone() }]);
+        let mut change = json!([group.life, GroupSpec { node_count: None, ..spec.clone() }]);
+        // A rollout that an earlier release began must not look like a new change.
+        if let Some(fields) = change[1].as_object_mut() {
+            fields.retain(|field, value| match field.as_str() {
+                "autoscale" | "capacity" => false,
+                "node_annotations" => *value != json!({}),
+                _ => true,
+            });
+        }
         u64::from_str_radix(&digest(&change.to_string(), 12), 16).ok()
     });
     Pace {
@@ -77,7 +88,12 @@ fn source_of(state: &ClusterState, group: &Group, spec: &GroupSpec) -> Source {
         stamp: keys_stamp(&source.keys),
         replaces: is_capi || spec.rollout.strategy == Strategy::Replace,
     });
-    Source { priority: spec.priority, maker, ..source }
+    Source {
+        priority: spec.priority,
+        maker,
+        annotations: annotation_values(&spec.node_annotations).collect(),
+        ..source
+    }
 }
 
 fn dissolving(state: &ClusterState) -> BTreeMap<String, Name> {
@@ -143,7 +159,15 @@ impl Desired {
         let selected = selectors.flat_map(Selector::keys).chain(&rules.selected).cloned().collect();
         let changes = state.groups.values().map(|group| group.history.changed_at()).chain(rules.changed_at);
 
+        let annotations = groups
+            .iter()
+            .flat_map(|group| group.annotations.keys())
+            .map(Key::name)
+            .chain(&rules.annotations)
+            .cloned()
+            .collect();
         Self {
+            annotations,
             changed_at: changes.max().unwrap_or(Timestamp::MAX),
             index: Index::new(&groups),
             groups,
@@ -241,6 +265,22 @@ impl Desired {
     /// The group in force of this name.
     pub(super) fn group(&self, name: &str) -> Option<&Source> {
         self.groups.get(self.index.named(name)?)
+    }
+
+    /// The annotations that some group or rule declares.
+    pub fn annotations(&self) -> &BTreeSet<LabelKey> {
+        &self.annotations
+    }
+
+    /// Drops the annotations of a Node that no plan reads: those that are neither declared nor owned.
+    pub(crate) fn forget_other_annotations(&self, node: &mut Node) {
+        let owned = owned::annotations(node.owned.as_deref());
+        let is_read = |name: &String| {
+            self.annotations.contains(name.as_str()) || owned.iter().any(|key| key.name().as_str() == name)
+        };
+        // Collected anew, since a map that has been emptied keeps its memory.
+        node.annotations =
+            std::mem::take(&mut node.annotations).into_iter().filter(|(name, _)| is_read(name)).collect();
     }
 
     /// Whether some selector reads this key.

@@ -75,7 +75,8 @@ impl Desired {
         }
 
         let Draft { patch, mut changes, mut notes, rechecks, .. } = draft;
-        let is_too_large = patch.owned != node.owned && !record_fits(node, patch.owned.as_deref());
+        let is_too_large =
+            (patch.owned != node.owned || !patch.annotations.is_empty()) && !annotations_fit(node, &patch);
         notes.extend(is_too_large.then_some(Note::RecordTooLarge));
         let is_writable = !is_newer && !is_too_large && self.dissolved_group(node).is_none();
         let mut patch = Some(patch).filter(|patch| patch.changes(node) && is_writable);
@@ -118,9 +119,9 @@ impl Desired {
     }
 }
 
-fn record_fits(node: &Node, record: Option<&str>) -> bool {
-    record
-        .is_none_or(|text| node.other_annotations_size + OWNED.len() + text.len() <= owned::ANNOTATIONS_LIMIT)
+fn annotations_fit(node: &Node, patch: &Patch) -> bool {
+    let record = patch.owned.as_ref().map_or(0, |text| OWNED.len() + text.len());
+    patch.other_annotations_size(node) + record <= owned::ANNOTATIONS_LIMIT
 }
 
 impl<'a> Draft<'a> {
@@ -197,21 +198,26 @@ impl<'a> Draft<'a> {
         if claim.is_frozen {
             let recorded = self.before.get(owner).into_iter().flat_map(|owned_keys| &owned_keys.keys);
             let launched = self.held.iter().filter(|(_, holder)| **holder == owner).map(|(key, _)| *key);
-            let keys: BTreeSet<_> = recorded.chain(launched).collect();
-            return keys.into_iter().filter_map(|key| Some((key, node.value(key)?))).collect();
+            let keys: BTreeSet<_> = recorded.chain(launched).filter(|key| key.affects_scheduling()).collect();
+            let annotations = claim.source.annotations.iter().map(|(key, value)| (key, value.as_str()));
+            return keys
+                .into_iter()
+                .filter_map(|key| Some((key, node.value(key)?)))
+                .chain(annotations)
+                .collect();
         }
-        for (key, value) in &claim.source.keys {
-            let is_there = self.node.value(key) == Some(value.as_str()) && self.held.contains_key(key);
+        for (key, value) in claim.source.values(&node.name) {
+            let is_there = self.node.value(key) == Some(value) && self.held.contains_key(key);
             // Putting back a selected label would make a leaving Node match again for good.
             if claim.left().is_some() && (key.is_restricted() || self.desired.is_selected(key)) {
-                given.extend(is_there.then_some((key, value.as_str())));
+                given.extend(is_there.then_some((key, value)));
             } else if key.is_restricted()
                 && !claim.trusted
                 && !(is_there && claim.membership == Membership::Machine)
             {
                 self.notes.push(Note::Withheld(claim.source.owner.clone(), key.clone()));
             } else {
-                given.push((key, value.as_str()));
+                given.push((key, value));
             }
         }
         given

@@ -59,6 +59,9 @@ impl Index {
             for listed in &source.groups {
                 index.by_group.entry(listed.clone()).or_default().push(position);
             }
+            for node in source.per_node.keys() {
+                index.by_node.entry(node.clone()).or_default().push(position);
+            }
             for pattern in &source.nodes {
                 match pattern.exact() {
                     Some(node) => index.by_node.entry(node).or_default().push(position),

@@ -64,7 +64,7 @@ pub enum KeyAction {
 /// One step of a plan, with the group or rule that is its reason.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Change {
-    /// The label or taint.
+    /// The label, taint or annotation.
     pub key: Key,
     /// What happens to it.
     pub action: KeyAction,
@@ -91,6 +91,7 @@ impl Change {
     pub fn can_bar_pods(&self) -> bool {
         match self.key {
             Key::Label(_) => self.undoes(),
+            Key::Annotation(_) => false,
             Key::Taint(_, effect) => {
                 effect != Effect::PreferNoSchedule && self.to.is_some() && self.to != self.from
             }

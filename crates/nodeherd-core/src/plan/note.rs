@@ -151,8 +151,8 @@ impl fmt::Display for Note {
             }
             Self::RecordTooLarge => write!(
                 f,
-                "with {OWNED}, its annotations would be past the API server's limit of {} KiB; \
-                 give it fewer keys, or shorten its other annotations",
+                "with those declared and {OWNED}, its annotations would be past the API server's limit of {} KiB; \
+                 give it fewer keys, or shorten some annotations",
                 ANNOTATIONS_LIMIT >> 10
             ),
             Self::Outranked { winner, loser } => write!(

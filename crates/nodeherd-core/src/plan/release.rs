@@ -58,7 +58,7 @@ impl Desired {
             self.plan(&Node { paused: false, ..node.patched(&patch) }, disputes, now)
         };
         if let Some(then) = plan.patch.take() {
-            patch = Patch { labels: then.labels, taints: then.taints.or(patch.taints), owned: then.owned };
+            patch = Patch { taints: then.taints.or(patch.taints), ..then };
         }
         plan.recorded = before.into_keys().chain(node.runs.keys().cloned().map(Owner::Operation)).collect();
         plan.changes.extend(changes);

@@ -11,6 +11,7 @@ use crate::model::cluster::Rule;
 use crate::model::label::LabelKey;
 use crate::model::name::Name;
 use crate::model::selector::Selector;
+use crate::model::spec::annotation_values;
 
 #[derive(Debug)]
 pub(super) struct Rules {
@@ -21,6 +22,8 @@ pub(super) struct Rules {
     pub index: Index,
     /// The labels that their selectors read.
     pub selected: BTreeSet<LabelKey>,
+    /// The annotations that they declare.
+    pub annotations: BTreeSet<LabelKey>,
     /// When one last changed.
     pub changed_at: Option<Timestamp>,
 }
@@ -31,6 +34,7 @@ impl Rules {
         let selectors = sources.iter().filter_map(|source| source.selector.as_ref());
         Self {
             selected: selectors.flat_map(Selector::keys).cloned().collect(),
+            annotations: stored.values().flat_map(|rule| rule.spec.annotation_keys()).cloned().collect(),
             index: Index::new(&sources),
             changed_at: stored.values().map(|rule| rule.history.changed_at()).max(),
             sources,
@@ -52,6 +56,8 @@ fn source_of(rule: &Rule) -> Source {
     let spec = &rule.spec;
     Source {
         groups: spec.groups.clone(),
+        annotations: annotation_values(&spec.node_annotations).collect(),
+        per_node: spec.per_node.iter().map(|(node, entry)| (node.clone(), entry.values())).collect(),
         include_control_plane: spec.include_control_plane,
         ..Source::new(rule.owner(), &spec.nodes, spec.selector.as_ref(), spec.leave_after, spec.keys())
     }

@@ -60,10 +60,9 @@ impl<'a> NodeScope<'a> {
     pub fn may_lift_gate(&self, node: &Node, claims: &Claims<'_>) -> bool {
         let belongs_to_nothing_else = claims.group.is_default_group()
             && node.labels.get(JOIN).is_none_or(|join| join == claims.group.as_str())
-            && claims
-                .all
-                .iter()
-                .all(|claim| claim.source.keys.is_empty() || self.includes(&claim.source.owner));
+            && claims.all.iter().all(|claim| {
+                claim.source.values(&node.name).next().is_none() || self.includes(&claim.source.owner)
+            });
         self.includes(&Owner::Group(claims.group.clone())) || belongs_to_nothing_else
     }
 }

@@ -1,6 +1,8 @@
 //! A group or rule, in the one form that the planner reads.
 
-use crate::model::keys::KeySet;
+use std::collections::BTreeMap;
+
+use crate::model::keys::{Key, KeySet};
 use crate::model::label::LabelValue;
 use crate::model::machine_name::Namer;
 use crate::model::name::{Name, NodePattern, Owner};
@@ -34,7 +36,11 @@ pub(super) struct Source {
     pub groups: Vec<Name>,
     pub include_control_plane: bool,
     pub leave_after: Timeout,
+    /// Its labels and taints.
     pub keys: KeySet,
+    pub annotations: BTreeMap<Key, String>,
+    /// For a rule: the keys of each Node that it lists under `per_node`.
+    pub per_node: BTreeMap<String, BTreeMap<Key, String>>,
     /// For a group: its present revision, under which its kubelet-allowed keys are found.
     pub revision: Option<String>,
     pub maker: Option<Maker>,
@@ -59,12 +65,28 @@ impl Source {
             include_control_plane: false,
             leave_after,
             keys,
+            annotations: BTreeMap::new(),
+            per_node: BTreeMap::new(),
             revision: None,
             maker: None,
         }
     }
 
     pub fn names(&self, node: &str) -> bool {
-        self.nodes.iter().any(|pattern| pattern.matches(node))
+        self.per_node.contains_key(node) || self.nodes.iter().any(|pattern| pattern.matches(node))
+    }
+
+    /// All that it gives to a Node that matches.
+    pub fn values<'a>(&'a self, node: &str) -> impl Iterator<Item = (&'a Key, &'a str)> + use<'a> {
+        let own = self.per_node.get(node);
+        let text = |(key, value): (&'a Key, &'a String)| (key, value.as_str());
+        let shared = self
+            .keys
+            .iter()
+            .map(|(key, value)| (key, value.as_str()))
+            .chain(self.annotations.iter().map(text));
+        shared
+            .filter(move |(key, _)| own.is_none_or(|own| !own.contains_key(key)))
+            .chain(own.into_iter().flatten().map(text))
     }
 }

@@ -72,7 +72,8 @@ impl Event {
     /// Names the writer whose change was put right.
     #[must_use]
     pub fn blaming(mut self, key: &Key, manager: &str) -> Self {
-        let field = if let Key::Label(key) = key { format!("label {key}") } else { "the taints".into() };
+        let field =
+            if let Key::Taint(..) = key { "the taints".into() } else { format!("{} {key}", key.kind()) };
         self.message = format!("{}. Field manager {} had last set {field}", self.message, quoted(manager));
         self.shortened()
     }
@@ -96,7 +97,7 @@ impl Event {
             let was = from
                 .as_ref()
                 .filter(|_| to.is_some())
-                .map(|from| format!(" (was {from:?})"))
+                .map(|from| format!(" (was {})", quoted(from)))
                 .unwrap_or_default();
             by_owner.entry(owner).or_default().push(format!("{verb} {} {spelt}{was}", key.kind()));
         }

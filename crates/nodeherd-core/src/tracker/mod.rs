@@ -196,7 +196,8 @@ impl Tracker {
         self.take_in(node, Arrival::Witnessed, now)
     }
 
-    fn take_in(&mut self, node: Node, arrival: Arrival, now: Timestamp) -> bool {
+    fn take_in(&mut self, mut node: Node, arrival: Arrival, now: Timestamp) -> bool {
+        self.desired.forget_other_annotations(&mut node);
         let name = node.name.clone();
         match self.nodes.get_mut(&name) {
             Some(tracked) if is_behind(&node, &tracked.node) => return false,

@@ -6,11 +6,13 @@ use crate::model::keys::Key;
 use crate::model::node::Node;
 use crate::plan::{Change, Summary};
 
+type ShownChange = (Change, HashSet<String>);
+
 /// The changes of keys that a plan showed. The cluster can change between the plan and the writes.
 #[derive(Debug, Default)]
 pub struct ShownChanges {
-    /// Each change, with the Nodes that it is for. Many Nodes share few changes.
-    changes: HashMap<Key, Vec<(Change, HashSet<String>)>>,
+    /// By key and new value: each change, with the Nodes that it is for.
+    changes: HashMap<(Key, Option<String>), Vec<ShownChange>>,
     /// The UIDs of the Nodes that the plan saw.
     seen: HashSet<String>,
     /// The Node whose drain, or the end of it, the plan was for.
@@ -23,7 +25,7 @@ impl ShownChanges {
         let mut changes: HashMap<_, Vec<_>> = HashMap::new();
         for (change, names) in summary.sources.values().flat_map(|source| &source.changes) {
             changes
-                .entry(change.key.clone())
+                .entry((change.key.clone(), change.to.clone()))
                 .or_default()
                 .push((change.clone(), names.iter().cloned().collect()));
         }
@@ -50,13 +52,15 @@ impl ShownChanges {
             return None;
         }
         let was_shown = |change: &Change| {
-            self.changes.get(&change.key).into_iter().flatten().any(|(shown, nodes)| {
-                let starts_alike =
-                    shown.from == change.from || (was_written && !change.evicts() && !change.overwrites());
-                // The same value may have become someone else's meanwhile.
-                let is_no_worse = shown.overwrites() || !change.overwrites();
-                shown.to == change.to && starts_alike && is_no_worse && nodes.contains(&node.name)
-            })
+            self.changes.get(&(change.key.clone(), change.to.clone())).into_iter().flatten().any(
+                |(shown, nodes)| {
+                    let starts_alike = shown.from == change.from
+                        || (was_written && !change.evicts() && !change.overwrites());
+                    // The same value may have become someone else's meanwhile.
+                    let is_no_worse = shown.overwrites() || !change.overwrites();
+                    starts_alike && is_no_worse && nodes.contains(&node.name)
+                },
+            )
         };
         changes.iter().find(|change| change.is_felt() && change.key != Key::gate() && !was_shown(change))
     }

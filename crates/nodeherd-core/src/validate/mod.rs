@@ -16,6 +16,7 @@ use crate::model::label::{LabelKey, Labels, kubelet_may_set};
 use crate::model::machine_spec::UnhealthyCondition;
 use crate::model::name::{DEFAULT_MASTER, Name, NodePattern, Owner};
 use crate::model::node::{Node, is_healthy_standard_condition};
+use crate::model::owned::ANNOTATIONS_LIMIT;
 use crate::model::problem::{Kind, Problem};
 use crate::model::selector::Selector;
 use crate::model::spec::{Declared, GroupSpec, MASTER_ROLE, RuleSpec, Settings};
@@ -89,6 +90,36 @@ impl Check {
         }
     }
 
+    fn annotations(&mut self, annotations: &keys::Annotations) {
+        for key in annotations.keys() {
+            if let Policy::Refused(why) = Key::Annotation(key.clone()).policy() {
+                self.add(
+                    Kind::Invalid,
+                    &["node_annotations", key.as_str()],
+                    format!("annotation {key} is reserved: {why}; use a key of your own"),
+                );
+            }
+        }
+        let size: usize = annotations.iter().map(|(key, value)| key.as_str().len() + value.len()).sum();
+        if size > ANNOTATIONS_LIMIT {
+            let message = format!(
+                "they come to {size} bytes, and a Node takes {} KiB of annotations",
+                ANNOTATIONS_LIMIT >> 10
+            );
+            self.add(Kind::Invalid, &["node_annotations"], message);
+        }
+    }
+
+    /// The keys of a rule, or of one of its entries.
+    fn keys(&mut self, labels: &Labels, taints: &[Taint], annotations: &keys::Annotations) {
+        self.control_plane_values("node_labels", labels);
+        for key in labels.keys() {
+            self.label("node_labels", key.as_str(), false);
+        }
+        self.taints(taints);
+        self.annotations(annotations);
+    }
+
     /// A group's windows, `maxAge` and unhealthy conditions.
     fn times(&mut self, spec: &GroupSpec) {
         if spec.rollout.windows.iter().any(|window| !window.duration.is_at_most(LONGEST_WINDOW)) {
@@ -148,6 +179,7 @@ pub fn group(name: &Name, spec: &GroupSpec) -> Vec<Problem> {
         ("node_labels", !spec.node_labels.is_empty() || !spec.malformed_labels.is_empty()),
         ("node_taints", !spec.node_taints.is_empty()),
         ("controller_labels", !spec.controller_labels.is_empty()),
+        ("node_annotations", !spec.node_annotations.is_empty()),
     ];
     for (field, _) in carried.iter().filter(|(_, set)| *set && (is_master || spec.role == MASTER_ROLE)) {
         let message =
@@ -209,6 +241,7 @@ pub fn group(name: &Name, spec: &GroupSpec) -> Vec<Problem> {
         }
     }
     check.taints(&spec.node_taints);
+    check.annotations(&spec.node_annotations);
     check.selector(spec.selector.as_ref());
     // With neither a selector nor names, it depends on the driver, which may be the cluster's.
     let forgeable = spec.selector.as_ref().is_some_and(|selector| !selector.is_trusted());
@@ -241,10 +274,22 @@ pub fn unknown_nodes<'a>(
             Owner::Rule(name) => &state.rules.get(name)?.spec.nodes,
             Owner::Operation(name) => &state.cluster.operations.get(name)?.spec.nodes,
         };
-        let exact = patterns.iter().filter_map(NodePattern::exact);
+        let listed = state
+            .rules
+            .get(owner.name())
+            .filter(|_| matches!(owner, Owner::Rule(_)))
+            .map(|rule| rule.spec.per_node.keys());
+        let exact =
+            patterns.iter().filter_map(NodePattern::exact).chain(listed.into_iter().flatten().cloned());
         let unknown: Vec<_> = exact.filter(|name| !names.contains(name.as_str())).collect();
         let message = format!("no node of cluster {} is named {}", state.cluster.name, some_of(&unknown, 5));
-        (!unknown.is_empty()).then(|| Problem::new(Kind::Warning, message).about(owner).at(&["nodes"]))
+        (!unknown.is_empty()).then(|| {
+            Problem::new(Kind::Warning, message).about(owner).at(&[if patterns.is_empty() {
+                "per_node"
+            } else {
+                "nodes"
+            }])
+        })
     };
     owners.filter_map(warning).collect()
 }
@@ -252,18 +297,22 @@ pub fn unknown_nodes<'a>(
 /// The problems that a rule has by itself.
 pub fn rule(name: &Name, spec: &RuleSpec) -> Vec<Problem> {
     let mut check = Check { owner: Owner::Rule(name.clone()), problems: Vec::new() };
-    if spec.nodes.is_empty() && spec.selector.is_none() && spec.groups.is_empty() {
+    if spec.nodes.is_empty() && spec.selector.is_none() && spec.groups.is_empty() && spec.per_node.is_empty()
+    {
         check.add(Kind::Invalid, &[], "it matches nothing; give it `nodes`, `selector` or `groups`");
     }
     if !spec.include_control_plane && spec.groups.iter().any(|group| group.as_str() == DEFAULT_MASTER) {
         let message = format!("{DEFAULT_MASTER} is reached only with `include_control_plane`: true");
         check.add(Kind::Invalid, &["groups"], message);
     }
-    check.control_plane_values("node_labels", &spec.node_labels);
-    for key in spec.node_labels.keys() {
-        check.label("node_labels", key.as_str(), false);
+    check.keys(&spec.node_labels, &spec.node_taints, &spec.node_annotations);
+    for (node, entry) in &spec.per_node {
+        let first = check.problems.len();
+        check.keys(&entry.node_labels, &entry.node_taints, &entry.node_annotations);
+        for problem in check.problems.iter_mut().skip(first) {
+            problem.path.splice(..0, ["per_node".into(), node.clone()]);
+        }
     }
-    check.taints(&spec.node_taints);
     check.selector(spec.selector.as_ref());
     let forgeable = spec.selector.as_ref().is_some_and(|selector| !selector.is_trusted());
     check.restricted("node_labels", &spec.keys(), forgeable);
@@ -294,7 +343,8 @@ impl<'a> Source<'a> {
     }
 
     fn rule(name: &Name, spec: &'a RuleSpec) -> Self {
-        let labels = vec![("node_labels", &spec.node_labels)];
+        let of_entries = spec.per_node.values().map(|entry| ("per_node", &entry.node_labels));
+        let labels = [("node_labels", &spec.node_labels)].into_iter().chain(of_entries).collect();
         Self {
             owner: Owner::Rule(name.clone()),
             selector: spec.selector.as_ref(),
@@ -314,12 +364,17 @@ fn feedback(sources: &[Source<'_>]) -> Vec<Problem> {
     }
     let mut problems = Vec::new();
     for source in sources {
+        let mut reported = BTreeSet::new();
         for &(field, labels) in &source.labels {
             for (key, value) in labels {
                 let Some(reader) = readers.get(key) else { continue };
-                let pinned =
-                    !source.by_group && source.selector.is_some_and(|selector| selector.pins(key, value));
-                if !pinned && keys::label_policy(key.as_str()) != Policy::NeverWritten {
+                let pinned = !source.by_group
+                    && field != "per_node"
+                    && source.selector.is_some_and(|selector| selector.pins(key, value));
+                if !pinned
+                    && keys::label_policy(key.as_str()) != Policy::NeverWritten
+                    && reported.insert((field, key))
+                {
                     let without = if source.by_group { " and drop `groups`" } else { "" };
                     let message = format!(
                         "the selector of {reader} reads {key}, so writing it would change who matches; \

@@ -195,6 +195,17 @@ impl Controller {
         self.session.0.as_ref().map(|(tracker, _)| tracker.status(0)).unwrap_or_default()
     }
 
+    /// The keys of the annotations that the tracker keeps, of all Nodes.
+    pub fn annotations_in_memory(&self) -> Vec<&str> {
+        self.session
+            .0
+            .iter()
+            .flat_map(|(tracker, _)| tracker.nodes())
+            .flat_map(|node| node.annotations.keys())
+            .map(String::as_str)
+            .collect()
+    }
+
     pub fn status(&self) -> &PoolStatus {
         &self.last.pools[&pool()]
     }

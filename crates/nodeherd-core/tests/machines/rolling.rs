@@ -397,3 +397,20 @@ fn a_shrink_passes_over_the_nodes_and_pods_that_have_opted_out() {
         assert_eq!(sim.machines(), kept);
     }
 }
+
+#[test]
+fn an_annotation_changes_in_place_even_where_a_label_would_replace_machines() {
+    let mut sim = Controller::settled(
+        &json!({"node_count": 2, "rollout": {"strategy": "replace"}, "node_annotations": {"note": "a"}}),
+    );
+    let machines = sim.machines();
+    for node in sim.reality.nodes.values_mut() {
+        node.annotations.insert("theirs".into(), "x".into());
+    }
+    sim.change(&json!({"node_annotations": {"note": "b"}}));
+    assert_eq!(sim.forecast(), []);
+    sim.settle();
+    assert_eq!(sim.machines(), machines);
+    assert!(sim.reality.nodes.values().all(|node| node.annotations["note"] == "b"));
+    assert_eq!(sim.annotations_in_memory(), ["note", "note"]);
+}

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use nodeherd_core::facts::{Edits, Facts};
 use nodeherd_core::model::disruption::{Disruption, DrainRequest, NodeOptOut};
 use nodeherd_core::model::keys::{
-    CORDONED, DISRUPTION, DRAIN, EXCLUDE_FROM_LOAD_BALANCERS, Key, OPERATIONS, OWNED, PAUSED,
+    CORDONED, DISRUPTION, DRAIN, EXCLUDE_FROM_LOAD_BALANCERS, Key, OPERATIONS, OUR_PREFIX, OWNED, PAUSED,
 };
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::node::{
@@ -90,6 +90,8 @@ struct Annotations {
     drain_request: Option<Box<DrainRequest>>,
     runs: BTreeMap<Name, Run>,
     other_size: usize,
+    /// Those that are not nodeherd's own.
+    rest: BTreeMap<String, String>,
 }
 
 /// An annotation that holds JSON. One that cannot be read counts as missing.
@@ -125,6 +127,7 @@ impl From<BTreeMap<String, String>> for Annotations {
             drain_request: parsed(&all, DRAIN),
             runs: parsed(&all, OPERATIONS).unwrap_or_default(),
             other_size: all.iter().map(|(key, value)| key.len() + value.len()).sum(),
+            rest: all.into_iter().filter(|(key, _)| !key.starts_with(OUR_PREFIX)).collect(),
         }
     }
 }
@@ -185,6 +188,7 @@ impl From<NodeObject> for Node {
             labels: metadata.labels,
             taints: spec.taints,
             owned: metadata.annotations.owned,
+            annotations: metadata.annotations.rest,
             other_annotations_size: metadata.annotations.other_size,
             paused: metadata.annotations.is_paused,
         }
@@ -241,8 +245,11 @@ impl Cluster {
         if !patch.labels.is_empty() {
             body["metadata"]["labels"] = json!(patch.labels);
         }
+        if !patch.annotations.is_empty() {
+            body["metadata"]["annotations"] = json!(patch.annotations);
+        }
         if patch.owned != node.owned {
-            body["metadata"]["annotations"] = json!({OWNED: patch.owned});
+            body["metadata"]["annotations"][OWNED] = json!(patch.owned);
         }
         if let Some(taints) = &patch.taints {
             body["spec"] = json!({"taints": taints});
@@ -306,6 +313,9 @@ impl Cluster {
     pub async fn manager_of(&self, name: &str, key: Option<&Key>) -> Result<Option<String>, Error> {
         let field = match key {
             Some(Key::Label(key)) => ["f:metadata".into(), "f:labels".into(), format!("f:{key}")].to_vec(),
+            Some(Key::Annotation(key)) => {
+                ["f:metadata".into(), "f:annotations".into(), format!("f:{key}")].to_vec()
+            }
             Some(Key::Taint(..)) => ["f:spec".into(), "f:taints".into()].to_vec(),
             None => ["f:metadata".into(), "f:annotations".into(), format!("f:{OWNED}")].to_vec(),
         };

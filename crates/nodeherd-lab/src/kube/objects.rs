@@ -21,8 +21,10 @@ impl Kube {
             "capacity": {"cpu": "4", "memory": "16Gi", "pods": "110"},
             "conditions": [{"type": "Ready", "status": "True"}],
         });
-        let mut node =
-            self.create(NODES, &json!({"metadata": {"name": name, "labels": labels}, "status": status}))?;
+        let mut node = self.create(
+            &format!("{NODES}?fieldManager=kubelet"),
+            &json!({"metadata": {"name": name, "labels": labels}, "status": status}),
+        )?;
         // Admission adds this taint to every new Node. The patch is guarded because a controller under
         // test may be adding its own.
         wait_for("the not-ready taint to be removed", TIMEOUT, || {

@@ -9,7 +9,6 @@ use nodeherd_store::Store;
 use crate::fixture::{Database, cluster, edit, group, insert, name, now, refusal};
 
 on_both_databases!(
-    resizes_in_a_row_share_one_revision,
     join_revisions_are_kept_for_as_long_as_the_history_is,
     only_entries_past_their_time_leave_the_audit_log,
     old_revisions_go_in_time,
@@ -27,17 +26,6 @@ async fn revisions(store: &Store) -> Result<Vec<(String, GroupSpec)>> {
             |it| if let Definition::Group(spec) = it.definition? { Some((it.by, *spec)) } else { None },
         )
         .collect())
-}
-
-async fn resizes_in_a_row_share_one_revision(database: Database) -> Result<()> {
-    let store = database.open().await?;
-    insert(&store, cluster("prod")).await?;
-    for (tier, size) in [("gold", 1), ("gold", 2), ("gold", 3), ("tin", 3), ("tin", 4)] {
-        put(&store, GroupSpec { node_count: Some(size), ..group(tier) }).await?;
-    }
-    let sizes: Vec<_> = revisions(&store).await?.iter().map(|(_, spec)| spec.node_count).collect();
-    assert_eq!(sizes, [None, Some(3), Some(3), Some(4)]);
-    Ok(())
 }
 
 async fn join_revisions_are_kept_for_as_long_as_the_history_is(database: Database) -> Result<()> {

@@ -81,6 +81,8 @@ fn structural(field: &'static Value) -> Value {
         let fields: Map<_, _> =
             fields.iter().map(|(name, field)| (name.clone(), structural(field))).collect();
         json!({"type": "object", "properties": fields})
+    } else if schema["additionalProperties"].get("$ref").is_some() {
+        json!({"type": "object", "additionalProperties": structural(&schema["additionalProperties"])})
     } else if has("object") {
         // `key:` with nothing after it is the empty value, and would otherwise be dropped in silence.
         json!({"type": "object", "additionalProperties": {"type": "string", "nullable": true}})

@@ -39,7 +39,7 @@ pub fn as_file_object(owner: &Owner, spec: &Value) -> Value {
 
 /// Whether an edit can take a Node or a taint from its object. Another object may be about to take that over.
 pub fn may_hand_over(before: &Value, after: &Value) -> bool {
-    ["nodes", "selector", "groups", "priority", "includeControlPlane", "nodeTaints"]
+    ["nodes", "selector", "groups", "priority", "includeControlPlane", "nodeTaints", "perNode"]
         .iter()
         .any(|field| before["spec"][field] != after["spec"][field])
 }
@@ -56,7 +56,9 @@ pub fn stored_spec(state: &ClusterState, owner: &Owner) -> Option<Value> {
             };
             file::encode::group(None, name, group.in_force().filter(is_plain)?)
         }
-        Owner::Rule(name) => file::encode::rule(&state.cluster.name, name, &state.rules.get(name)?.spec),
+        Owner::Rule(name) => {
+            file::encode::rule(Some(&state.cluster.name), name, &state.rules.get(name)?.spec)
+        }
         Owner::Operation(name) => {
             file::encode::operation(&state.cluster.name, name, &state.cluster.operations.get(name)?.spec)
         }

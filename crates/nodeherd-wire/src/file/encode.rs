@@ -74,9 +74,9 @@ pub fn group(cluster: Option<&Name>, name: &Name, spec: &GroupSpec) -> Value {
 }
 
 /// A `NodeRule`.
-pub fn rule(cluster: &Name, name: &Name, spec: &RuleSpec) -> Value {
+pub fn rule(cluster: Option<&Name>, name: &Name, spec: &RuleSpec) -> Value {
     let mut written = NodeRuleSpec::from_stored(spec);
-    written.cluster = Some(Mirror::from_stored(cluster));
+    written.cluster = cluster.map(Mirror::from_stored);
     object("NodeRule", name.as_str(), &written)
 }
 

@@ -11,8 +11,10 @@ use nodeherd_core::encoding;
 use nodeherd_core::input::{ClusterInput, Input, MemberInput};
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_core::model::problem::{Kind, Located, Problem};
+use nodeherd_core::model::text::closest;
 
 use crate::decode::{Dialect, MAX_PROBLEMS, Report};
+use crate::manifest::KINDS;
 use crate::tree::{Shape, Tree};
 
 pub use self::object::{ClusterObject, Object, decode, in_file_words};
@@ -49,6 +51,26 @@ pub fn parse(bytes: &[u8]) -> (Vec<Tree>, Vec<Fault>) {
 }
 });
     (objects.filter(|object| !object.is_null()).collect(), faults)
+}
+
+/// Whether a document is plainly another tool's, such as a Kustomization or a chart's values. One that may be ours,
+/// misspelt or cut short, is not.
+pub fn is_another_tools(document: &Tree) -> bool {
+    let text = |field| {
+        if let Shape::Scalar(text, _) = &document.get(field)?.shape { Some(text.as_str()) } else { None }
+    };
+    let is_our_kind =
+        text("kind").is_some_and(|kind| KINDS.iter().any(|ours| ours.eq_ignore_ascii_case(kind)));
+    match text("apiVersion").map(|version| version.split_once('/').map_or(version, |(group, _)| group)) {
+        Some(group) if group.contains("nodeherd") || closest(group, ["nodeherd.io"]).is_some() => false,
+        // Others have a `Cluster` and a `NodeGroup` too, each in a group of their own.
+        Some(group) => !is_our_kind || group.contains('.'),
+        None => {
+            matches!(document.shape, Shape::Map(_))
+                && !is_our_kind
+                && ["metadata", "spec"].iter().all(|field| document.get(field).is_none())
+        }
+    }
 }
 
 /// Reads objects, and checks all that needs no store and no cluster. `kubeconfig` supplies the

@@ -20,6 +20,7 @@ use super::text::{ANY_SCALAR, AnyScalar, Wrong, expect};
 const MAX_SETTING: usize = 4096;
 
 pub(super) type Labels = Map<Label>;
+pub(super) type Annotations = Map<Annotation>;
 pub(super) type Settings = Map<Setting>;
 pub(super) type Capacity = Map<Quantity>;
 pub(super) type KubeletArgs = Map<KubeletArg>;
@@ -103,6 +104,28 @@ impl Entry for Label {
 
     fn schemas() -> [Schema; 2] {
         [key_schema(), value_schema()]
+    }
+}
+
+pub(crate) struct Annotation;
+
+impl Entry for Annotation {
+    type Key = LabelKey;
+    type Value = String;
+
+    const NAME: &'static str = "annotations";
+    const LIMIT: usize = MAX_LABELS;
+
+    fn read<'de, D: Deserializer<'de>>(key: &str, value: D) -> Result<(LabelKey, String), D::Error> {
+        let value = value.deserialize_any(ValueText { key, takes_numbers: false })?;
+        Ok((key.parse().map_err(|error| D::Error::custom(format!("annotation {error}")))?, value))
+    }
+
+    fn schemas() -> [Schema; 2] {
+        [
+            key_schema(),
+            json_schema!({"description": "Any text. Put a JSON document in quotes.", "type": ["string", "number", "boolean", "null"]}),
+        ]
     }
 }
 

@@ -19,6 +19,7 @@ mod mirror;
 mod node_group;
 mod node_operation;
 mod node_rule;
+mod per_node;
 mod schema;
 mod selector;
 mod text;

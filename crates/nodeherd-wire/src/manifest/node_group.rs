@@ -36,6 +36,8 @@ pub(crate) struct NodeGroupSpec {
     controller_labels: Labels,
     /// Taints for its Nodes.
     node_taints: Taints,
+    /// Annotations for its Nodes. They are always changed in place.
+    node_annotations: super::labels::Annotations,
     /// Any text but master is a worker.
     role: ShortText,
     /// Magnum's settings. They reach no Node: see nodeLabels.
@@ -73,7 +75,7 @@ pub(crate) struct NodeGroupSpec {
 mirror!(
     default NodeGroupSpec => GroupSpec,
     both: [
-        nodes, selector, priority, leave_after, node_labels, controller_labels, node_taints, role, labels,
+        nodes, selector, priority, leave_after, node_labels, controller_labels, node_taints, node_annotations, role, labels,
         merge_labels, driver, node_count, autoscale, capacity, min_node_count, max_node_count, flavor_id, image_id,
         docker_volume_size, target, bootstrap, machine_labels, rollout, healing,
     ],

@@ -11,7 +11,7 @@ use super::mirror::mirror;
 use super::selector::Selector;
 use super::text::{Duration, NodeName, ObjectName};
 
-/// Labels and taints that cut across groups. A Node matches by any of nodes, selector and groups.
+/// Keys that cut across groups. A Node matches by any of nodes, selector, groups and perNode.
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(rename = "NodeRule", rename_all = "camelCase", default, deny_unknown_fields)]
 pub(crate) struct NodeRuleSpec {
@@ -31,10 +31,14 @@ pub(crate) struct NodeRuleSpec {
     node_labels: Labels,
     /// Taints for the Nodes that match.
     node_taints: Taints,
+    /// Annotations for the Nodes that match.
+    node_annotations: super::labels::Annotations,
+    /// More Nodes that match, by name, each with nodeLabels, nodeAnnotations and nodeTaints of its own. Those go before the rule's.
+    per_node: super::per_node::PerNode,
 }
 
 mirror!(
     default NodeRuleSpec => RuleSpec,
-    both: [nodes, selector, groups, include_control_plane, leave_after, node_labels, node_taints],
+    both: [nodes, selector, groups, include_control_plane, leave_after, node_labels, node_taints, node_annotations, per_node],
     only_written: [cluster],
 );

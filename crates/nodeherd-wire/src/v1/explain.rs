@@ -23,6 +23,9 @@ pub struct ExplanationBody {
     pub labels: Vec<AccountBody>,
     /// Each such taint.
     pub taints: Vec<AccountBody>,
+    /// Each annotation that is declared for it, or owned.
+    #[serde(default)]
+    pub annotations: Vec<AccountBody>,
     /// Each such metadata key of its machine, if an LXD or OpenStack group made it.
     pub metadata: Vec<AccountBody>,
 }
@@ -107,11 +110,12 @@ impl ExplanationBody {
             metadata: all(metadata.unwrap_or_default()),
             ..Self::default()
         };
-        if let Some((_, Explanation { groups, rules, labels, taints, .. })) = node {
+        if let Some((_, Explanation { groups, rules, labels, taints, annotations, .. })) = node {
             body.groups = all(groups);
             body.rules = all(rules);
             body.labels = all(labels);
             body.taints = all(taints);
+            body.annotations = all(annotations);
         }
         body
     }
@@ -170,7 +174,10 @@ impl AccountBody {
 impl std::fmt::Display for OriginBody {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.field {
-            Some(field) => write!(f, "{} ({})", self.owner, heck::AsLowerCamelCase(field)),
+            Some(field) => {
+                let (name, entry) = field.split_at(field.find('.').unwrap_or(field.len()));
+                write!(f, "{} ({}{entry})", self.owner, heck::AsLowerCamelCase(name))
+            }
             None => f.write_str(&self.owner),
         }
     }

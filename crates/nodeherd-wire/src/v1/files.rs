@@ -67,7 +67,8 @@ impl Export {
                 );
             }
         }
-        self.items.extend(state.rules.values().map(|rule| encode::rule(cluster, &rule.name, &rule.spec)));
+        self.items
+            .extend(state.rules.values().map(|rule| encode::rule(Some(cluster), &rule.name, &rule.spec)));
         let operations = state.cluster.operations.values().filter(|_| caller.grant.project.is_none());
         self.items
             .extend(operations.map(|operation| encode::operation(cluster, &operation.name, &operation.spec)));

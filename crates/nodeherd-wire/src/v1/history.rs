@@ -66,7 +66,7 @@ pub struct RevisionList {
 fn object(cluster: &Name, owner: &Owner, definition: &Definition) -> Value {
     match definition {
         Definition::Group(spec) => encode::group(Some(cluster), owner.name(), spec),
-        Definition::Rule(spec) => encode::rule(cluster, owner.name(), spec),
+        Definition::Rule(spec) => encode::rule(Some(cluster), owner.name(), spec),
         Definition::Operation(spec) => encode::operation(cluster, owner.name(), spec),
     }
 }

@@ -165,9 +165,9 @@ pub struct SourcePlan {
 pub struct PlanChange {
     /// What happens to the key.
     pub action: KeyAction,
-    /// Whether it is a label or a taint.
+    /// Whether it is a label, a taint or an annotation.
     pub kind: KeyKind,
-    /// `KEY` for a label, and `KEY:EFFECT` for a taint.
+    /// `KEY` for a label or an annotation, and `KEY:EFFECT` for a taint.
     pub key: String,
     /// The value before.
     pub from: Option<String>,
@@ -266,6 +266,15 @@ impl SourcePlan {
 }
 
 impl PlanChange {
+    /// The key with a value, as kubectl spells it. An annotation's is quoted, and whole.
+    pub fn with_value(&self, value: &str) -> String {
+        match self.key.split_once(':') {
+            _ if self.kind == KeyKind::Annotation => format!("{}={value:?}", self.key),
+            Some(_) if value.is_empty() => self.key.clone(),
+            Some((key, effect)) => format!("{key}={value}:{effect}"),
+            None => format!("{}={value}", self.key),
+        }
+    }
     fn new(change: Change, nodes: Vec<String>) -> Self {
         Self {
             action: change.action.into(),

@@ -1,6 +1,7 @@
 //! Node rules.
 
 use nodeherd_core::model::cluster::{ClusterState, Rule};
+use nodeherd_core::model::spec::NodeKeys;
 use nodeherd_core::status::rule_condition;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,6 +25,12 @@ pub struct RuleBody {
     pub node_labels: Strings,
     /// The taints that it gives.
     pub node_taints: Vec<TaintBody>,
+    /// The annotations that it gives.
+    #[serde(default)]
+    pub node_annotations: Strings,
+    /// More Nodes that match, by name, each with keys of its own.
+    #[serde(default)]
+    pub per_node: std::collections::BTreeMap<String, NodeKeysBody>,
     /// Matches by label.
     pub selector: Option<String>,
     /// Matches by name or glob.
@@ -40,6 +47,31 @@ pub struct RuleBody {
     pub updated_at: Option<String>,
 }
 
+/// What a rule gives to one Node alone.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct NodeKeysBody {
+    /// Its labels.
+    pub node_labels: Strings,
+    /// Its annotations.
+    pub node_annotations: Strings,
+    /// Its taints.
+    pub node_taints: Vec<TaintBody>,
+}
+
+fn annotations(annotations: &nodeherd_core::model::keys::Annotations) -> Strings {
+    annotations.iter().map(|(key, value)| (key.to_string(), value.clone())).collect()
+}
+
+impl From<&NodeKeys> for NodeKeysBody {
+    fn from(entry: &NodeKeys) -> Self {
+        Self {
+            node_labels: strings(&entry.node_labels),
+            node_annotations: annotations(&entry.node_annotations),
+            node_taints: entry.node_taints.iter().map(Into::into).collect(),
+        }
+    }
+}
+
 impl RuleBody {
     /// Shows a rule.
     pub fn new(state: &ClusterState, rule: &Rule) -> Self {
@@ -52,6 +84,8 @@ impl RuleBody {
             status_reason: condition.message,
             node_labels: strings(&spec.node_labels),
             node_taints: spec.node_taints.iter().map(Into::into).collect(),
+            node_annotations: annotations(&spec.node_annotations),
+            per_node: spec.per_node.iter().map(|(node, entry)| (node.clone(), entry.into())).collect(),
             selector: spec.selector.as_ref().map(ToString::to_string),
             nodes: texts(&spec.nodes),
             groups: texts(&spec.groups),

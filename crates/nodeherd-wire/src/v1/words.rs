@@ -76,9 +76,11 @@ words! {
         Label,
         /// A taint.
         Taint,
+        /// An annotation.
+        Annotation,
     }
 
-    /// What happens to a label or taint.
+    /// What happens to a key.
     enum KeyAction {
         /// It is added.
         Add,
@@ -391,6 +393,7 @@ impl From<&Key> for KeyKind {
         match key {
             Key::Label(_) => Self::Label,
             Key::Taint(..) => Self::Taint,
+            Key::Annotation(_) => Self::Annotation,
         }
     }
 }

@@ -77,7 +77,7 @@ pub struct ApplyFlags {
 
 impl Files {
     fn load(&self, options: &Options) -> Result<(Manifests, ApplyRequest)> {
-        let manifests = Manifests::read(&self.paths);
+        let manifests = Manifests::read_and_tell(&self.paths);
         let request = manifests.request(&self.scope, options.server.is_some())?;
         Ok((manifests, request))
     }
@@ -122,7 +122,7 @@ fn fail_if_any(errors: &[String]) -> Result<()> {
 
 impl PlanArgs {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        let manifests = Manifests::read(&self.files.paths);
+        let manifests = Manifests::read_and_tell(&self.files.paths);
         let plan =
             with_client(options, Access::Read, async |client| self.files.plan(client, &manifests).await)
                 .await?;

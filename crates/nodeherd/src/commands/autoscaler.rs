@@ -55,7 +55,7 @@ impl Command {
             DirBuilder::new().recursive(true).mode(0o700).create(&directory).with_context(unwritable)?;
             tempfile::tempfile_in(&directory).with_context(unwritable)?;
         }
-        let route = path(&["clusters", &cluster, "autoscaler-certificates"]);
+        let route = path(&["clusters", &cluster, "autoscaler", "certificates"]);
         let made: AutoscalerBody =
             consent.writer(client, format).send(Method::POST, &route, &AutoscalerPost { days }).await?;
         let config = json!({"address": made.address, "cert": directory.join("tls.crt"), "key": directory.join("tls.key"), "cacert": directory.join("ca.crt")});

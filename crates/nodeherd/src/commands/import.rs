@@ -13,8 +13,10 @@ use crate::output::{self, Format};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print a NodeGroup for each value of a label, with the labels and taints that all its nodes share
+    /// Print a NodeGroup for each value of a label, with the keys that people have set on its nodes
     Nodes(Nodes),
+    /// Print a NodeRule from a spreadsheet that has a row for each node
+    Inventory(super::import_inventory::Args),
     /// Print a NodeGroup for each worker pool of a Gardener Shoot, and list what could not be carried over
     Gardener(super::import_gardener::Args),
 }
@@ -41,6 +43,7 @@ impl Command {
     pub async fn run(self, format: Format) -> Result<()> {
         match self {
             Self::Nodes(args) => args.run(format).await,
+            Self::Inventory(args) => args.run(format),
             Self::Gardener(args) => args.run(format),
         }
     }
@@ -53,7 +56,10 @@ impl Nodes {
         let snapshot = Cluster::connect(&config).await?.snapshot().await?;
         let options = Options { by: self.by, include: self.include, exclude: self.exclude };
         let adoption = snapshot.adopt(&options)?;
-        let imported = Imported::from(&adoption);
+        let imported = Imported::new(&adoption, &"per-node".parse()?)?;
+        if matches!(format, Format::Table | Format::Yaml) && !adoption.left_out.is_empty() {
+            output::print(&adoption_text::comment(&adoption))?;
+        }
         format.print_file(&imported, &imported.items)?;
         output::note(adoption_text::render(&adoption, &options.by, &kubeconfig::describe(&config)?.server));
         Ok(())

@@ -15,6 +15,7 @@ mod history;
 mod host;
 mod import;
 mod import_gardener;
+mod import_inventory;
 mod key;
 mod launch;
 mod node;
@@ -84,6 +85,7 @@ pub enum Command {
 
 /// The commands that need nothing but a client.
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one, parsed once")]
 pub enum Request {
     /// List all that needs attention, with the remedy, and exit with 1 if there is any
     Status(status::Args),
@@ -144,6 +146,8 @@ impl Command {
     }
 
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        let is_node_list = matches!(self, Self::Request(Request::Node(node::Command::List { .. })));
+        anyhow::ensure!(options.output != Format::Csv || is_node_list, "only `node list` prints CSV");
         if !matches!(self, Self::Serve(_) | Self::Agent(_)) {
             crate::output::start_plugin_logging();
         }

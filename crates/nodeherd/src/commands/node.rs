@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 use http::Method;
 use nodeherd_wire::v1::{
-    AccountBody, CandidacyBody, DrainAccepted, DrainPost, ExplanationBody, NodeList, Undrained,
+    AccountBody, CandidacyBody, DrainAccepted, DrainPost, ExplanationBody, NodeList, RuleList, Undrained,
 };
 
 use crate::client::{Client, path};
@@ -15,7 +15,7 @@ use crate::waiting;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List a cluster's nodes, with the group, rules and machine of each
+    /// List a cluster's nodes, with the group, rules and machine of each; -o csv gives the sheet of their perNode keys
     List {
         /// The cluster's name or uuid
         cluster: String,
@@ -97,6 +97,14 @@ impl Command {
 
 async fn list(client: &Client, format: Format, cluster: &str) -> Result<()> {
     let NodeList { nodes } = client.get(&path(&["clusters", cluster, "nodes"])).await?;
+    if format == Format::Csv {
+        let RuleList { rules } = client.get(&path(&["clusters", cluster, "rules"])).await?;
+        let sheet = String::from_utf8(nodeherd_wire::inventory::write(
+            nodes.iter().map(|node| node.name.as_str()),
+            &rules,
+        )?)?;
+        return format.print(&nodes, || sheet);
+    }
     let has_machines = nodes.iter().any(|node| node.machine.is_some());
     let table = || {
         let rows = nodes.iter().cloned().map(|node| {
@@ -151,6 +159,7 @@ fn explanation(body: &ExplanationBody) -> String {
         candidacies("RULE", &body.rules),
         accounts("LABEL", &body.labels),
         accounts("TAINT", &body.taints),
+        accounts("ANNOTATION", &body.annotations),
         accounts("METADATA", &body.metadata),
     ];
     [head.join("\n")].into_iter().chain(tables.into_iter().flatten()).collect::<Vec<_>>().join("\n\n")

@@ -1,6 +1,6 @@
 //! The flags that set a group's fields.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::Args;
 use nodeherd_wire::flags::{entries, pairs};
 use serde_json::{Map, Value, json};
@@ -15,6 +15,9 @@ pub struct Fields {
     /// Taints for its nodes; repeatable, and packed with , or ;
     #[arg(long, value_name = "KEY[=VALUE]:EFFECT,...")]
     node_taints: Vec<String>,
+    /// An annotation for its nodes, whose value can be any text; repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    node_annotations: Vec<String>,
     /// Labels that a kubelet may not set, such as node-role.kubernetes.io/gpu=
     #[arg(long, value_name = "KEY=VALUE,...")]
     controller_labels: Vec<String>,
@@ -82,6 +85,18 @@ fn map_flag(values: &[String]) -> Result<Option<Value>> {
     Ok(Some(json!(pairs(entries(values))?)).filter(|_| !values.is_empty()))
 }
 
+/// A value is not split at its commas. An empty flag stands for no annotations.
+fn annotations(values: &[String]) -> Result<Option<Value>> {
+    let pair = |text: &String| {
+        text.split_once('=')
+            .map(|(key, value)| (key.into(), value.into()))
+            .context("--node-annotations takes KEY=VALUE")
+    };
+    let all: Map<String, Value> =
+        values.iter().filter(|text| !text.is_empty()).map(pair).collect::<Result<_>>()?;
+    Ok((!values.is_empty()).then(|| all.into()))
+}
+
 impl Fields {
     /// The fields that were given, by their paths in the API.
     pub fn given(&self) -> Result<Map<String, Value>> {
@@ -92,6 +107,7 @@ impl Fields {
         let fields = [
             ("node_labels", map_flag(&self.node_labels)?),
             ("node_taints", list(&self.node_taints)),
+            ("node_annotations", annotations(&self.node_annotations)?),
             ("controller_labels", map_flag(&self.controller_labels)?),
             ("selector", text(&self.selector)),
             ("nodes", list(&self.nodes)),

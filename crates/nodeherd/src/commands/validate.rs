@@ -18,7 +18,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, format: Format) -> Result<()> {
-        let manifests = Manifests::read(&self.paths);
+        let manifests = Manifests::read_and_tell(&self.paths);
         let warnings = manifests.validate()?;
         for warning in &warnings {
             output::note(format_args!("warning: {warning}"));

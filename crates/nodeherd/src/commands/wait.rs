@@ -37,7 +37,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, options: &Options) -> Result<()> {
-        let manifests = Manifests::read(&self.files.paths);
+        let manifests = Manifests::read_and_tell(&self.files.paths);
         manifests.validate()?;
         with_client(options, Access::Read, async |client| {
             let started = Instant::now();

@@ -4,6 +4,7 @@ mod bad_input;
 #[path = "../common/mod.rs"]
 mod common;
 mod gardener;
+mod inventory;
 mod kubeconfigs;
 mod limits;
 mod machines;

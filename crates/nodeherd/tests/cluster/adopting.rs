@@ -69,7 +69,7 @@ fn without_our_marks(mut keys: Value) -> Value {
 fn a_messy_cluster_is_imported_applied_and_released_and_ends_exactly_as_it_began() {
     let world = World::new();
     for index in 0..NODES {
-        world.api().create("/api/v1/nodes", &messy(index)).unwrap();
+        world.api().create("/api/v1/nodes?fieldManager=kubelet", &messy(index)).unwrap();
     }
     let began = world.snapshot();
 
@@ -144,4 +144,64 @@ fn an_import_needs_only_list_takes_globs_and_names_a_mistyped_label() {
     let mistyped = world.user.exits(1, &["import", "nodes", "--by", "pol"]);
     assert_says(&mistyped.stderr, &["\"pol\"", "did you mean pool?"]);
     assert_eq!(mistyped.stdout, "");
+}
+
+#[test]
+fn what_people_set_is_imported_and_what_controllers_set_is_left_whatever_its_name() {
+    let world = World::new();
+    let kubectl = |line: String| world.lab.kubectl(&line.split(' ').collect::<Vec<_>>()).unwrap();
+    for number in 1..=3 {
+        let name = format!("n{number}");
+        world.node(&name, "pool=a,projectcalico.org/ds-ready=true");
+        kubectl(format!("label node {name} team=ml rack=r{number} topology.kubernetes.io/zone=north"));
+        kubectl(format!(
+            r#"annotate node {name} team=#ml node.longhorn.io/default-disks-config=[{{"path":"/d{number}"}}]"#
+        ));
+        kubectl(format!("taint node {name} node.ocs.openshift.io/storage=true:NoSchedule"));
+        let set = [
+            ("storage-operator", json!({"labels": {"example.com/disk": "ssd"}})),
+            ("flanneld", json!({"annotations": {"flannel.alpha.coreos.com/backend-type": "vxlan"}})),
+            ("kubelet", json!({"annotations": {"example.com/boot": "1"}})),
+        ];
+        for (manager, metadata) in set {
+            world
+                .api()
+                .merge_patch(
+                    &format!("/api/v1/nodes/{name}?fieldManager={manager}"),
+                    &json!({"metadata": metadata}),
+                )
+                .unwrap();
+        }
+    }
+    let began = world.snapshot();
+
+    let list = world.user.json(&["import", "nodes", "--by", "pool"]);
+    let shared = json!({
+        "selector": "pool=a", "nodeLabels": {"team": "ml", "topology.kubernetes.io/zone": "north"}, "nodeAnnotations": {"team": "#ml"},
+        "nodeTaints": ["node.ocs.openshift.io/storage=true:NoSchedule"],
+    });
+    assert_eq!(list["items"][0]["spec"], shared);
+    let own = json!({"nodeLabels": {"rack": "r2"}, "nodeAnnotations": {"node.longhorn.io/default-disks-config": r#"[{"path":"/d2"}]"#}});
+    assert_eq!(list["items"][1]["spec"]["perNode"]["n2"], own);
+
+    let file = world.user.ok(&["import", "nodes", "--by", "pool"]);
+    assert_says(
+        &file,
+        &[
+            "# Left out, set by the field manager \"storage-operator\":\n#   label example.com/disk\n",
+            "#   label projectcalico.org/ds-ready\n",
+        ],
+    );
+    world.apply(&file);
+    for (name, keys) in world.snapshot() {
+        let record = keys["annotations"]["nodeherd.io/owned"].as_str().unwrap().to_owned();
+        assert!(
+            record.contains("@team")
+                && ["example.com", "flannel", "calico"].iter().all(|theirs| !record.contains(theirs)),
+            "{record}"
+        );
+        assert_eq!(without_our_marks(keys), began[&name]);
+    }
+    world.runs(0, "release lab");
+    assert_eq!(world.snapshot(), began);
 }

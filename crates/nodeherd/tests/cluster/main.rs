@@ -1,6 +1,7 @@
 //! The binary against a real API server.
 
 mod adopting;
+mod annotations;
 mod apply;
 mod capi;
 #[path = "../common/mod.rs"]

@@ -138,7 +138,7 @@ fn a_certificate_is_good_for_one_cluster_at_any_replica_until_it_is_revoked() {
 
 #[test]
 fn a_resize_makes_no_revision_and_works_under_files_and_with_kubectl_scale() {
-    let herd = Herd::new("resized");
+    let herd = Herd::new("scaled-by-hand");
     let user = &herd.user;
     let kubectl = Nodeherd::through(&Command::new(tools::program("kubectl").unwrap()))
         .env("KUBECONFIG", herd.plane.kubeconfig());

@@ -40,11 +40,12 @@ impl Client {
         roots.add(CertificateDer::from_pem_file(files.join("ca.crt"))?)?;
         let chain = vec![CertificateDer::from_pem_file(files.join("tls.crt"))?];
         let key = PrivateKeyDer::from_pem_file(files.join("tls.key"))?;
-        let config =
-            rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(roots)
-                .with_client_auth_cert(chain, key)?;
+        let config = rustls::ClientConfig::builder_with_provider(
+            rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?.clone(),
+        )
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_client_auth_cert(chain, key)?;
         let socket = tokio::net::TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         let stream = tokio_rustls::TlsConnector::from(Arc::new(config))

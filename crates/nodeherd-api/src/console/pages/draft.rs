@@ -71,7 +71,7 @@ impl Draft {
             taints: lines(&spec.node_taints),
             ..Self::default()
         };
-        (draft, encode::rule(cluster, name, spec))
+        (draft, encode::rule(Some(cluster), name, spec))
     }
 
     /// Each field as a file has it. Whether that is sound is for the reader of files to say.

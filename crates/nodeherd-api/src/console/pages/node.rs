@@ -91,7 +91,7 @@ pub async fn show(
         control.clusters.explain(&viewer.caller, &cluster, &name).await?;
     let cluster = state.cluster.name.as_str();
     let has_node = node.is_some();
-    let ExplanationBody { node, groups, rules, labels, taints, metadata } =
+    let ExplanationBody { node, groups, rules, labels, taints, annotations, metadata } =
         ExplanationBody::new(&state.status, node, made);
     let content = html! {
         div.subject {
@@ -106,6 +106,7 @@ pub async fn show(
             }
             (accounts(cluster, "Labels", &labels))
             (accounts(cluster, "Taints", &taints))
+            (accounts(cluster, "Annotations", &annotations))
         }
         @if node.machine.is_some() { (machine(&node)) (accounts(cluster, "Machine metadata", &metadata)) }
     };

@@ -1,7 +1,6 @@
 //! A plan, as the what-if form shows it.
 
 use maud::{Markup, html};
-use nodeherd_core::model::keys::Key;
 use nodeherd_core::model::text::spelt_out;
 use nodeherd_wire::file::encode::documents;
 use nodeherd_wire::v1::{ClusterPlan, HazardKind, ObjectAction, PlanChange, PlanNote, Severity, SourcePlan};
@@ -13,8 +12,7 @@ use crate::console::view::parts::{self, count, number};
 use crate::console::view::tone::Tone;
 
 fn change(cluster: &str, source: &SourcePlan, change: &PlanChange) -> Markup {
-    let spelt =
-        |value: &String| change.key.parse::<Key>().map(|key| key.with_value(value)).unwrap_or_default();
+    let spelt = |value: &String| change.with_value(value);
     let from = change.from.as_ref().filter(|_| change.from != change.to);
     html! {
         tr {

@@ -29,6 +29,8 @@ pub struct Outline<'a> {
     groups: &'a [Name],
     group: Option<(&'a GroupSpec, &'a Driver)>,
     pub keys: KeySet,
+    annotations: &'a nodeherd_core::model::keys::Annotations,
+    entries: usize,
 }
 
 impl<'a> Outline<'a> {
@@ -45,6 +47,8 @@ impl<'a> Outline<'a> {
                     groups: &[],
                     group,
                     keys: spec.keys(),
+                    annotations: &spec.node_annotations,
+                    entries: 0,
                 }
             }
             Owner::Operation(_) => return None,
@@ -52,7 +56,16 @@ impl<'a> Outline<'a> {
                 let spec = &state.rules.get(name)?.spec;
                 let selector = spec.selector.as_ref();
                 let keys = spec.keys();
-                Self { owner, selector, nodes: &spec.nodes, groups: &spec.groups, group: None, keys }
+                Self {
+                    owner,
+                    selector,
+                    nodes: &spec.nodes,
+                    groups: &spec.groups,
+                    group: None,
+                    keys,
+                    annotations: &spec.node_annotations,
+                    entries: spec.per_node.len(),
+                }
             }
         })
     }
@@ -68,6 +81,9 @@ impl<'a> Outline<'a> {
                 .map(|(_, group)| format!("Makes machines with {}", group.name())),
             self.selector.map(|selector| format!("Selects {selector}")),
             list("Names", self.nodes.iter().map(ToString::to_string).collect()),
+            (self.entries > 0).then(|| {
+                format!("Has an entry for {}", nodeherd_core::model::text::count(self.entries, "node"))
+            }),
             list("Covers the groups", self.groups.iter().map(ToString::to_string).collect()),
         ];
         let ways = ways.into_iter().flatten().reduce(|all, way| format!("{all} · {way}"));
@@ -87,6 +103,10 @@ impl<'a> Outline<'a> {
                 dt { "Members" } dd { (self.members()) }
                 dt { "Labels" } dd { @if labels.is_empty() { "None" } @else { (parts::keys(&labels)) } }
                 dt { "Taints" } dd { @if taints.is_empty() { "None" } @else { (parts::keys(&taints)) } }
+                @if !self.annotations.is_empty() {
+                    dt { "Annotations" }
+                    dd { @for (key, value) in self.annotations { code.chip { (Key::Annotation(key.clone()).with_value(value)) } " " } }
+                }
                 @if let Some((spec, driver)) = self.group {
                     dt { "Priority" } dd { (spec.priority) }
                     @if let Some(batch) = spec.rollout.batch {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterState, Lifecycle};
-use crate::model::keys::{Key, KeySet};
+use crate::model::keys::{Annotations, Key, KeySet};
+use crate::model::label::LabelKey;
 use crate::model::machine_name::group_mark;
 use crate::model::name::{Name, Owner};
 
@@ -23,14 +24,30 @@ pub struct Released {
 }
 
 impl ClusterState {
-    /// The labels and taints that a group or rule in force declares.
-    pub(crate) fn declared_keys(&self, owner: &Owner) -> KeySet {
+    /// The keys that a group or rule in force declares, for any Node.
+    pub(crate) fn declared_keys(&self, owner: &Owner) -> BTreeSet<Key> {
+        let all = |keys: KeySet, annotations: &Annotations| -> BTreeSet<_> {
+            keys.into_keys().chain(annotations.keys().cloned().map(Key::Annotation)).collect()
+        };
         let keys = match owner {
-            Owner::Group(name) => self.groups.get(name).and_then(|group| Some(group.in_force()?.keys())),
-            Owner::Rule(name) => self.rules.get(name).map(|rule| rule.spec.keys()),
+            Owner::Group(name) => self
+                .groups
+                .get(name)
+                .and_then(|group| group.in_force())
+                .map(|spec| all(spec.keys(), &spec.node_annotations)),
+            Owner::Rule(name) => self.rules.get(name).map(|rule| {
+                let of_entries = rule.spec.per_node.values().flat_map(|entry| entry.values().into_keys());
+                all(rule.spec.keys(), &rule.spec.node_annotations).into_iter().chain(of_entries).collect()
+            }),
             Owner::Operation(_) => None,
         };
         keys.unwrap_or_default()
+    }
+
+    /// The annotations that any group or rule in force declares.
+    pub fn declared_annotations(&self) -> BTreeSet<LabelKey> {
+        let of_groups = self.groups_in_force().flat_map(|(_, spec)| spec.node_annotations.keys());
+        of_groups.chain(self.rules.values().flat_map(|rule| rule.spec.annotation_keys())).cloned().collect()
     }
 
     /// Whether a whole group or rule has been let go, and not declared again since.
@@ -49,7 +66,7 @@ impl ClusterState {
         released.owners.retain(|owner| self.is_released(owner));
         released.keys.retain(|owner, keys| {
             let declared = self.declared_keys(owner);
-            keys.retain(|key| !declared.contains_key(key));
+            keys.retain(|key| !declared.contains(key));
             !keys.is_empty()
         });
         released

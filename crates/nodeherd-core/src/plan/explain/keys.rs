@@ -1,7 +1,5 @@
 //! Where each label and taint of a Node comes from, and whether it has arrived.
 
-use std::collections::BTreeSet;
-
 use super::{KeyExplanation, KeySource, KeyState, Overridden, record_of};
 use crate::model::cluster::ClusterState;
 use crate::model::keys::{FACTS_PREFIX, GATE, JOIN, Key, NODEGROUP, OUR_PREFIX, Policy, REVISION};
@@ -23,15 +21,17 @@ struct Case<'a> {
     record: Record,
 }
 
-/// The labels and the taints, each with what needs a look first.
+/// The labels, the taints and the annotations, each with what needs a look first.
 pub(super) fn accounts(
     state: &ClusterState,
     node: &Node,
     (plan, claims): (&NodePlan, &[Claim<'_>]),
-) -> (Vec<KeyExplanation>, Vec<KeyExplanation>) {
+) -> [Vec<KeyExplanation>; 3] {
     let after = plan.patch.as_ref().map_or_else(|| node.clone(), |patch| node.patched(patch));
     let case = Case { state, node, plan, claims, record: record_of(&after), after };
-    let mut keys = BTreeSet::new();
+    // Someone else's annotations can hold anything, and are not shown.
+    let mut keys = crate::model::owned::annotations(node.owned.as_deref());
+    let mut annotations = Vec::new();
     let mut labels = Vec::new();
     let mut taints = Vec::new();
     for node in [node, &case.after] {
@@ -48,14 +48,25 @@ pub(super) fn accounts(
     for claim in claims {
         let declared =
             case.label_fields(&claim.source.owner).into_iter().flat_map(|(_, labels)| labels.keys());
-        keys.extend(declared.cloned().map(Key::Label).chain(claim.source.keys.keys().cloned()));
+        keys.extend(
+            declared
+                .cloned()
+                .map(Key::Label)
+                .chain(claim.source.values(&node.name).map(|(key, _)| key.clone())),
+        );
     }
     for key in keys {
-        if matches!(key, Key::Label(_)) { &mut labels } else { &mut taints }.push(case.account(&key));
+        let list = match key {
+            Key::Label(_) => &mut labels,
+            Key::Taint(..) => &mut taints,
+            Key::Annotation(_) => &mut annotations,
+        };
+        list.push(case.account(&key));
     }
-    labels.sort_by_key(|account| account.arrival);
-    taints.sort_by_key(|account| account.arrival);
-    (labels, taints)
+    [labels, taints, annotations].map(|mut list| {
+        list.sort_by_key(|account| account.arrival);
+        list
+    })
 }
 
 impl Case<'_> {
@@ -77,12 +88,20 @@ impl Case<'_> {
     /// Where a claim's source declares a key, and with what value.
     fn declaration(&self, claim: &Claim<'_>, key: &Key) -> Option<(KeySource, String)> {
         let owner = &claim.source.owner;
+        let name = &self.node.name;
+        if let Some(value) = claim.source.per_node.get(name).and_then(|entry| entry.get(key)) {
+            return Some((
+                KeySource { owner: owner.clone(), field: Some(format!("per_node.{name}")) },
+                value.clone(),
+            ));
+        }
         let (field, value) = match key {
-            Key::Taint(..) => ("node_taints", claim.source.keys.get(key)?),
+            Key::Taint(..) => ("node_taints", claim.source.keys.get(key)?.as_str()),
+            Key::Annotation(_) => ("node_annotations", claim.source.annotations.get(key)?.as_str()),
             Key::Label(key) => self
                 .label_fields(owner)
                 .into_iter()
-                .find_map(|(field, labels)| Some((field, labels.get(key)?)))?,
+                .find_map(|(field, labels)| Some((field, labels.get(key)?.as_str())))?,
         };
         Some((KeySource { owner: owner.clone(), field: Some(field.into()) }, value.to_string()))
     }

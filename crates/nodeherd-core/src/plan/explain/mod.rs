@@ -32,6 +32,8 @@ pub struct Explanation {
     pub labels: Vec<KeyExplanation>,
     /// Each such taint.
     pub taints: Vec<KeyExplanation>,
+    /// Each annotation that is declared for it, or owned.
+    pub annotations: Vec<KeyExplanation>,
 }
 
 /// How a group or rule stands to a Node.
@@ -159,7 +161,7 @@ impl Desired {
         let (groups, rules) = sources::candidacies(self, state, node, &plan, &claims);
         // The plan for a paused Node has no changes, and they are just what is asked about.
         let due = self.plan(&Node { paused: false, ..node.clone() }, &[], now);
-        let (labels, taints) = keys::accounts(state, node, (&due, &claims));
-        Explanation { plan, groups, rules, labels, taints }
+        let [labels, taints, annotations] = keys::accounts(state, node, (&due, &claims));
+        Explanation { plan, groups, rules, labels, taints, annotations }
     }
 }

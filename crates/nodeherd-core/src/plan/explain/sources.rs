@@ -123,6 +123,11 @@ impl Case<'_> {
         match (membership, selector, pattern) {
             (Membership::ControlPlane, ..) => "the node is labelled as part of the control plane".into(),
             (Membership::Machine, ..) => "the group made its machine".into(),
+            (Membership::Name, ..)
+                if source.is_some_and(|source| source.per_node.contains_key(&self.node.name)) =>
+            {
+                "the node has an entry in its perNode".into()
+            }
             (Membership::Name, _, Some(pattern)) => format!("the node's name matches {pattern}"),
             (Membership::Join, ..) => {
                 format!("the node has the label {JOIN}={}", self.node.labels.get(JOIN).unwrap_or_default())
@@ -198,6 +203,7 @@ impl Case<'_> {
                 None => format!("{requirement} fails: the node has no such label"),
             })
             .collect();
+        reasons.extend((!source.per_node.is_empty()).then(|| "the node has no entry in its perNode".into()));
         if !source.nodes.is_empty() {
             let patterns: Vec<_> = source.nodes.iter().map(ToString::to_string).collect();
             reasons.push(format!("the node's name does not match {}", some_of(&patterns, NAMES)));
