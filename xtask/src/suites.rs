@@ -57,7 +57,7 @@ pub const ALL: &[Suite] = &[
     Suite { name: "fleet", needs: &[Need::Postgres, Need::ControlPlane], run: Run::Target },
     Suite {
         name: "openstack",
-        needs: &[Need::ControlPlane, Need::Lab(OpenStack::prepare)],
+        needs: &[Need::ControlPlane, Need::Lab(OpenStack::prepare), Need::Programs(&["grpcurl"])],
         run: Run::WaitingTarget,
     },
     Suite { name: "kubelets", needs: &[Need::Lab(Kubelets::prepare)], run: Run::Beside },
@@ -67,7 +67,11 @@ pub const ALL: &[Suite] = &[
         run: Run::Beside,
     },
     Suite { name: "lxd", needs: &[Need::Lab(LxdHosts::prepare), Need::Postgres], run: Run::Beside },
-    Suite { name: "joining", needs: &[Need::Lab(Joinable::prepare)], run: Run::Beside },
+    Suite {
+        name: "joining",
+        needs: &[Need::Lab(Joinable::prepare), Need::Programs(&["grpcurl"])],
+        run: Run::Beside,
+    },
     Suite { name: "agent", needs: &[Need::ControlPlane], run: Run::Target },
     Suite { name: "registration", needs: &[Need::Lab(Kubelets::prepare)], run: Run::Beside },
     Suite {

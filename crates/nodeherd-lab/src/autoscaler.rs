@@ -1,7 +1,7 @@
 //! Stands in for the cluster autoscaler. It calls through grpcurl, whose protobuf and gRPC are Go's.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,8 +17,8 @@ const SERVICE: &str = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProv
 
 /// A client with the files of `nodeherd autoscaler config`.
 pub struct Autoscaler {
-    command: Vec<OsString>,
-    directory: PathBuf,
+    /// grpcurl with its flags. Each call runs a copy of it.
+    command: Command,
     /// Where it connects.
     pub address: String,
 }
@@ -47,22 +47,22 @@ impl Autoscaler {
             .lines()
             .find_map(|line| line.strip_prefix("address: "))
             .context("the configuration has no address")?;
-        let entered = enter(tools::program("grpcurl")?);
-        let mut command: Vec<OsString> =
-            std::iter::once(entered.get_program()).chain(entered.get_args()).map(Into::into).collect();
+        let mut command = enter(tools::program("grpcurl")?);
         for (flag, file) in
             [("-cacert", "ca.crt"), ("-cert", "tls.crt"), ("-key", "tls.key"), ("-import-path", "")]
         {
-            command.extend([flag.into(), directory.join(file).into()]);
+            command.arg(flag).arg(directory.join(file));
         }
-        command.extend(["-emit-defaults", "-proto", &proto].map(Into::into));
-        Ok(Self { command, directory: directory.into(), address: address.trim_matches(['"', '\'']).into() })
+        command.args(["-emit-defaults", "-proto", &proto]);
+        Ok(Self { command, address: address.trim_matches(['"', '\'']).into() })
     }
 
     /// Makes one call. An error has its status code and message.
     pub fn call(&self, name: &str, request: &Value) -> Result<Value> {
-        let mut command = Command::new(&self.command[0]);
-        command.current_dir(&self.directory).args(&self.command[1..]);
+        let mut command = Command::new(self.command.get_program());
+        command
+            .args(self.command.get_args())
+            .envs(self.command.get_envs().filter_map(|(key, value)| Some((key, value?))));
         let printed =
             output(command.args(["-d", &request.to_string(), &self.address, &format!("{SERVICE}/{name}")]))?;
         Ok(serde_json::from_str(&printed)?)

@@ -70,9 +70,13 @@ pub struct Tracker {
 }
 
 /// Whether `new` is known to be no later than `old`. A watch can lag behind the reply to a write.
+///
+/// The same version, read again, is news if it brings an annotation that was dropped before it was declared.
 fn is_behind(new: &Node, old: &Node) -> bool {
     let version = |node: &Node| node.resource_version.parse::<u64>().ok();
-    version(new).zip(version(old)).is_some_and(|(new, old)| new <= old)
+    version(new)
+        .zip(version(old))
+        .is_some_and(|(this, last)| this < last || (this == last && new.annotations == old.annotations))
 }
 
 fn find_unshown(shown: &ShownChanges, tracked: &Tracked, plan: &NodePlan) -> Option<String> {

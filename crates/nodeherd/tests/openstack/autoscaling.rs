@@ -116,6 +116,7 @@ fn a_certificate_is_good_for_one_cluster_at_any_replica_until_it_is_revoked() {
     let ((mut ours, name), (theirs, _)) = (connect(user, "cloud", ""), connect(user, "other", " --days 3"));
     assert_eq!(theirs.look(&[]).unwrap().len(), 0);
     assert_says(&refusal(theirs.increase("web", 1)), &["NotFound"]);
+    eventually(|| user.run(&words("status cloud")).code, Some(0));
     assert_says(&user.ok(&words("status cloud")), &["The autoscaler's certificate is good until"]);
     assert_says(
         &user.exits(1, &words("status other")).stdout,

@@ -121,6 +121,12 @@ fn metadata_waits_for_a_build_and_a_lock_and_an_unmarked_server_is_let_go() {
 
     nova("DELETE", &path(&server, "/tags"), &Value::Null);
     nova("PUT", &path(&server, "/metadata"), &json!({"metadata": {"mine": "now"}}));
+    declare(0, "c");
+    // Its Node serves on, with our cordon lifted, until someone deletes it.
+    shows("fault", "or delete those Nodes");
+    let node = format!("/api/v1/nodes/{}", server["name"].as_str().unwrap());
+    eventually(|| herd.plane.api().get(&node).unwrap()["spec"]["unschedulable"].take(), Value::Null);
+    herd.plane.api().delete(&node).unwrap();
     herd.apply("held", "nodeCount: 0");
     let left = show(&server);
     assert_eq!([&left["status"], &left["metadata"]], [&json!("ACTIVE"), &json!({"mine": "now"})]);
