@@ -19,6 +19,9 @@ const ANNOTATION: &str = "annotation:";
 /// A spreadsheet runs a cell that starts with one of these. An apostrophe before it makes it text.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
+/// A last row that is added to every sheet. The reader takes a quote that is never closed to run to the end, over it.
+const END: &str = "\0";
+
 /// How to read a sheet. Each column is given by its heading, in any case.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -40,11 +43,32 @@ struct Row {
     cells: Vec<String>,
 }
 
-fn is_guarded(cell: &str) -> bool {
-    cell.trim_start_matches('\'').starts_with(FORMULA_STARTS)
+/// Whether a value needs an apostrophe before it. The empty one does, since an empty cell sets nothing.
+fn is_guarded(value: &str) -> bool {
+    value.trim_start_matches('\'').chars().next().is_none_or(|first| FORMULA_STARTS.contains(&first))
+}
+
+/// The reader takes a quote for text unless it is the very start of its cell.
+fn without_spaces_before_quotes(text: &str, separator: char) -> String {
+    let mut tidy = String::with_capacity(text.len());
+    let (mut is_quoted, mut was_closed) = (false, false);
+    for c in text.chars() {
+        let has_closed = is_quoted && c == '"';
+        if c == '"' && !is_quoted {
+            let before = tidy.trim_end_matches(' ');
+            let starts_cell = before.is_empty() || before.ends_with([separator, '\n']);
+            is_quoted = starts_cell || was_closed;
+            tidy.truncate(if starts_cell { before.len() } else { tidy.len() });
+        }
+        is_quoted &= !has_closed;
+        was_closed = has_closed;
+        tidy.push(c);
+    }
+    tidy
 }
 
 fn rows(text: &str, separator: u8) -> Vec<Row> {
+    let text = without_spaces_before_quotes(text, separator.into());
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
@@ -59,9 +83,7 @@ fn rows(text: &str, separator: u8) -> Vec<Row> {
             .and_then(|start| text.get(usize::try_from(start.byte()).ok()?..))
             .unwrap_or_default();
         number += 1 + rest.len() - rest.trim_start_matches('\n').len();
-        let cell =
-            |text: &str| text.strip_prefix('\'').filter(|rest| is_guarded(rest)).unwrap_or(text).to_owned();
-        Row { number, cells: record.iter().map(cell).collect() }
+        Row { number, cells: record.iter().map(Into::into).collect() }
     });
     numbered.filter(|row| row.cells.iter().any(|cell| !cell.is_empty())).collect()
 }
@@ -167,8 +189,16 @@ fn node_name(cell: &str) -> Result<String, String> {
 
 /// The keys of each Node in a sheet, or all that is wrong with it.
 pub fn read(bytes: &[u8], options: &Options) -> Result<BTreeMap<String, NodeKeys>, Vec<String>> {
-    let text = encoding::text_of(bytes).replace("\r\n", "\n").replace('\r', "\n");
-    let (header, node_column, rows) = table(&text, options).map_err(|fault| vec![fault])?;
+    let text = encoding::text_of(bytes).replace("\r\n", "\n").replace('\r', "\n") + "\n" + END;
+    let (header, node_column, mut rows) = table(&text, options).map_err(|fault| vec![fault])?;
+    let last = rows.pop();
+    let last = last.as_ref().unwrap_or(&header);
+    if last.cells != [END] {
+        return Err(vec![format!(
+            "{}: its quote is never closed; close it, or write it twice",
+            place(last, last.cells.len().saturating_sub(1))
+        )]);
+    }
     let mut faults = Vec::new();
     let keys = columns(&header, node_column, options, &mut faults);
     let mut first_rows = BTreeMap::new();
@@ -178,6 +208,7 @@ pub fn read(bytes: &[u8], options: &Options) -> Result<BTreeMap<String, NodeKeys
         let mut entry = NodeKeys::default();
         for (column, cell) in row.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
             let heading = header.cells.get(column).map_or("", String::as_str);
+            let cell = cell.strip_prefix('\'').filter(|value| is_guarded(value)).unwrap_or(cell);
             match (keys.get(column).and_then(Option::as_ref), cell.parse()) {
                 (None, _) if heading.is_empty() => refuse(
                     column,
@@ -187,8 +218,11 @@ pub fn read(bytes: &[u8], options: &Options) -> Result<BTreeMap<String, NodeKeys
                     ),
                 ),
                 (None, _) => {}
+                _ if cell.contains(char::REPLACEMENT_CHARACTER) => {
+                    refuse(column, format!("{} is not UTF-8; save the sheet as CSV UTF-8", quoted(cell)));
+                }
                 (Some(Key::Annotation(key)), _) => {
-                    drop(entry.node_annotations.insert(key.clone(), cell.clone()));
+                    drop(entry.node_annotations.insert(key.clone(), cell.into()));
                 }
                 (Some(key), Ok(value)) => drop(entry.node_labels.insert(key.name().clone(), value)),
                 (Some(_), Err(fault)) => {
@@ -236,8 +270,9 @@ pub fn write<'a>(
         ["node".into()].into_iter().chain(columns.iter().map(|(kind, key)| format!("{kind}{key}"))),
     )?;
     for (node, values) in &sheet {
-        let cells = columns.iter().map(|column| values.get(*column).copied().unwrap_or_default());
-        writer.write_record([*node].into_iter().chain(cells).map(as_text))?;
+        let cells =
+            columns.iter().map(|column| values.get(*column).copied().map(as_text).unwrap_or_default());
+        writer.write_record([as_text(node)].into_iter().chain(cells))?;
     }
     writer.into_inner().map_err(|error| error.into_error().into())
 }

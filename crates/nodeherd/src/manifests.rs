@@ -75,12 +75,7 @@ impl Manifests {
         let mut manifests = Self::default();
         let mut seen = BTreeSet::new();
         for path in paths {
-            let first = manifests.objects.len();
-            manifests.add(path, &mut seen);
-            if path.is_dir() {
-                let theirs = manifests.objects.extract_if(first.., |(_, tree)| file::is_another_tools(tree));
-                manifests.passed_over.extend(theirs.map(|(file, _)| file));
-            }
+            manifests.add(path, false, &mut seen);
         }
         manifests
     }
@@ -100,12 +95,13 @@ impl Manifests {
         manifests
     }
 
-    fn add(&mut self, path: &Path, seen: &mut BTreeSet<PathBuf>) {
+    fn add(&mut self, path: &Path, is_in_directory: bool, seen: &mut BTreeSet<PathBuf>) {
         // A link back up, or a file named twice, is read once.
         if self.bytes > MAX_BYTES || !seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
             return;
         }
-        let outcome = if path.is_dir() { self.add_directory(path, seen) } else { self.add_file(path) };
+        let outcome =
+            if path.is_dir() { self.add_directory(path, seen) } else { self.add_file(path, is_in_directory) };
         if let Err(error) = outcome {
             self.errors.push((path.into(), 0, format!("cannot be read: {error}")));
         }
@@ -122,13 +118,13 @@ impl Manifests {
                 .extension()
                 .is_some_and(|found| ENDINGS.iter().any(|ending| found.eq_ignore_ascii_case(ending)));
             if !is_hidden && (is_manifest || entry.is_dir()) {
-                self.add(&entry, seen);
+                self.add(&entry, true, seen);
             }
         }
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path) -> std::io::Result<()> {
+    fn add_file(&mut self, path: &Path, is_in_directory: bool) -> std::io::Result<()> {
         let is_stdin = path == Path::new("-");
         let reader: Box<dyn Read> =
             if is_stdin { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
@@ -141,8 +137,12 @@ impl Manifests {
             )));
         }
         let name = if is_stdin { Path::new("<stdin>") } else { path };
-        let (objects, faults) = file::parse(&bytes);
+        let (mut objects, faults) = file::parse(&bytes);
         let file: Arc<Path> = name.into();
+        if is_in_directory {
+            self.passed_over
+                .extend(std::iter::repeat_n(file.clone(), file::pass_over_other_tools(&mut objects)));
+        }
         self.objects.extend(objects.into_iter().map(|object| (file.clone(), object)));
         self.errors.extend(faults.into_iter().map(|fault| (name.into(), fault.line, fault.message)));
         self.texts.insert(name.into(), bytes);

@@ -90,26 +90,15 @@ pub(super) enum Manager {
 
 impl Manager {
     pub fn named(name: &str) -> Self {
-        const TOOLS: [&str; 12] = [
-            "kubectl",
-            "k9s",
-            "oc",
-            "helm",
-            "terraform",
-            "hashicorp",
-            "pulumi",
-            "ansible",
-            "openapi-generator",
-            "curl",
-            "mozilla",
-            "node-fetch",
-        ];
+        const TOOLS: [&str; 9] =
+            ["kubectl", "k9s", "oc", "helm", "terraform", "hashicorp", "pulumi", "curl", "mozilla"];
         const SILENT: [&str; 7] = ["", "unknown", "before-first-apply", "kubelet", "k3s", "rke2", "nodeherd"];
         let name = name.to_lowercase();
         let is_tool = |tool: &&str| {
             name.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.', ' ']))
         };
         match name.as_str() {
+            name if name.contains("operator") || name.contains("controller") => Self::Controller,
             _ if TOOLS.iter().any(is_tool) => Self::Person,
             name if SILENT.contains(&name) => Self::Unknown,
             _ => Self::Controller,

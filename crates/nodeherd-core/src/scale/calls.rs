@@ -44,9 +44,9 @@ pub fn increase(
     let groups = ScaledGroups::new(state);
     let group = groups.get(group)?;
     let most = group.max.min(MAX_SIZE);
-    let size = group.target.checked_add_signed(delta).filter(|size| delta > 0 && *size <= most);
+    let size = group.size.checked_add_signed(delta).filter(|size| delta > 0 && *size <= most);
     let size = size.ok_or_else(|| {
-        refusal(group, format!("it cannot grow by {delta} from {}; its maximum is {most}", group.target))
+        refusal(group, format!("it cannot grow by {delta} from {}; its maximum is {most}", group.size))
     })?;
     state.set_scale(&group.name, size, Some(by), now);
     state.cluster.pools.entry(group.name.clone()).or_default().backoff = None;
@@ -65,14 +65,14 @@ pub fn decrease_target(
     let group = groups.get(group)?;
     let machines = staying(state, &group.name);
     let size =
-        group.target.checked_add_signed(delta).filter(|size| delta < 0 && *size >= machines.max(group.min));
+        group.size.checked_add_signed(delta).filter(|size| delta < 0 && *size >= machines.max(group.min));
     let size = size.ok_or_else(|| {
         let has = count(machines as usize, "machine");
         refusal(
             group,
             format!(
                 "its size of {} cannot change by {delta}; it has {has}, and its minimum is {}",
-                group.target, group.min
+                group.size, group.min
             ),
         )
     })?;
@@ -122,8 +122,8 @@ pub fn delete_nodes(
     }
     let [going_count, failed_count] =
         [going.len(), failed.len()].map(|number| u32::try_from(number).unwrap_or(u32::MAX));
-    let surplus = staying(state, &group.name).saturating_sub(group.target);
-    let size = group.target.saturating_sub(going_count.saturating_sub(surplus)).saturating_sub(failed_count);
+    let surplus = staying(state, &group.name).saturating_sub(group.size);
+    let size = group.size.saturating_sub(going_count.saturating_sub(surplus)).saturating_sub(failed_count);
     if size < group.min {
         return Err(refusal(group, format!("that would leave {size}, and its minimum is {}", group.min)));
     }
@@ -136,7 +136,7 @@ pub fn delete_nodes(
             now,
         );
     }
-    if size != group.target {
+    if size != group.size {
         state.set_scale(&group.name, size, Some(by), now);
     }
     Ok(())

@@ -20,6 +20,9 @@ pub struct ScaledGroup {
     /// Its greatest size.
     pub max: u32,
     /// Its size. During a roll it has more instances than this.
+    pub size: u32,
+    /// The size that the autoscaler is told, which leaves out what it is not shown. It would otherwise try to repair
+    /// the difference in each loop, and do nothing else.
     pub target: u32,
     /// Its machines.
     pub instances: Vec<Instance>,
@@ -42,7 +45,7 @@ impl ScaledGroups {
         let mut all = Self::default();
         for (group, spec) in state.groups_in_force() {
             let is_offered = state.autoscales(&group.name, spec) && !state.releases_machines_of(&group.name);
-            let Some((target, max)) = state.size_of(group).zip(spec.max_node_count).filter(|_| is_offered)
+            let Some((size, max)) = state.size_of(group).zip(spec.max_node_count).filter(|_| is_offered)
             else {
                 continue;
             };
@@ -50,8 +53,14 @@ impl ScaledGroups {
             let Some(instances) = pool_of(state, group).instances(state, group, &own) else { continue };
             all.by_instance
                 .extend(instances.iter().map(|instance| (instance.id.clone(), group.name.clone())));
-            let scaled =
-                ScaledGroup { name: group.name.clone(), min: spec.min_node_count, max, target, instances };
+            let scaled = ScaledGroup {
+                name: group.name.clone(),
+                min: spec.min_node_count,
+                max,
+                size,
+                target: size.saturating_sub(super::instances::unshown(state, group, &own)),
+                instances,
+            };
             all.groups.insert(group.name.clone(), scaled);
         }
         all

@@ -60,6 +60,20 @@ pub(super) fn is_failed_launch(group: &Name, id: &str) -> bool {
     id.starts_with(&format!("{FAILED}{group}/"))
 }
 
+/// How much of a group's size has no instance to show for it: machines whose Nodes have no provider ID, and failed
+/// launches that the minimum asks for.
+pub(super) fn unshown(state: &ClusterState, group: &Group, machines: &[&Machine]) -> u32 {
+    let staying = || machines.iter().filter(|machine| stays(machine));
+    let without_id = staying().filter(|machine| machine.has_joined && machine.provider_id.is_none()).count();
+    let is_failing = state
+        .cluster
+        .pools
+        .get(&group.name)
+        .is_some_and(|pool| pool.backoff.is_some() || pool.obstacle.is_some());
+    let least = if is_failing { group.effective_spec().min_node_count as usize } else { 0 };
+    (without_id + least.saturating_sub(staying().count())).try_into().unwrap_or(u32::MAX)
+}
+
 /// One instance for each machine that the group lacks while launches fail. The autoscaler deletes them, and tries
 /// another group.
 ///

@@ -73,7 +73,7 @@ fn play(seed: u64) {
     for _ in 0..150 {
         sim.tick();
         let group = offered(&sim);
-        assert!((min..=MAX).contains(&group.target), "{group:?}");
+        assert!((min..=MAX).contains(&group.size), "{group:?}");
         let running: Vec<_> = group
             .instances
             .iter()
@@ -92,7 +92,7 @@ fn play(seed: u64) {
                     running.into_iter().filter(|_| dice.below(3) == 0).collect()
                 };
                 if delete(&mut sim, &ids).is_ok() {
-                    assert_eq!(offered(&sim).target as usize, group.target as usize - ids.len());
+                    assert_eq!(offered(&sim).size as usize, group.size as usize - ids.len());
                     named.extend(ids.clone());
                     unanswered.push(ids);
                 }
@@ -100,7 +100,7 @@ fn play(seed: u64) {
             4 if !unanswered.is_empty() => {
                 let again = unanswered[dice.below(unanswered.len())].clone();
                 delete(&mut sim, &again).ok();
-                assert_eq!(offered(&sim).target, group.target, "a repeated call has shrunk it");
+                assert_eq!(offered(&sim).size, group.size, "a repeated call has shrunk it");
             }
             5 => drop(scale::decrease_target(&mut sim.state, "pool", -1, "autoscaler", sim.reality.now)),
             6 => sim.crash(false),
@@ -178,7 +178,7 @@ fn a_node_that_has_served_is_not_offered_until_it_has_a_provider_id_and_anothers
     assert_eq!(offered(&sim).instances, []);
     sim.run(60);
     assert_eq!(provider_ids(&sim), [String::new(), format!("nodeherd:///{}", names[0])].into());
-    assert_eq!(offered(&sim).instances.len(), 1);
+    assert_eq!((offered(&sim).instances.len(), offered(&sim).target, offered(&sim).size), (1, 1, 2));
 
     let node = sim.reality.nodes.get_mut(&names[1]).unwrap();
     (node.provider_id, node.taints) = ("k3s://theirs".into(), Vec::new());
@@ -208,7 +208,9 @@ fn launches_that_the_minimum_asks_for_are_not_offered_for_deletion() {
     sim.run_until(|it| failed(it).len() == 2);
     let ids = failed(&sim);
     delete(&mut sim, &ids).unwrap();
-    assert_eq!((offered(&sim).target, failed(&sim)), (1, vec![]));
+    assert_eq!((offered(&sim).size, failed(&sim)), (1, vec![]));
+    // A target with nothing to show for it would have the autoscaler repair it in every loop.
+    assert_eq!(offered(&sim).target, 0);
 }
 
 #[test]

@@ -53,24 +53,49 @@ pub fn parse(bytes: &[u8]) -> (Vec<Tree>, Vec<Fault>) {
     (objects.filter(|object| !object.is_null()).collect(), faults)
 }
 
+/// Whether a document or one of its items has, under a name in any case, an `apiVersion` like ours.
+fn names_our_api(tree: &Tree) -> bool {
+    let is_ours = |version: &str| {
+        let group = version.split_once('/').map_or(version, |(group, _)| group);
+        group.to_lowercase().contains("nodeherd") || closest(group, ["nodeherd.io"]).is_some()
+    };
+    match &tree.shape {
+        Shape::Map(entries) => entries.iter().any(|(field, value)| match &value.shape {
+            Shape::Scalar(text, _) => field.eq_ignore_ascii_case("apiVersion") && is_ours(text),
+            _ => field.eq_ignore_ascii_case("items") && names_our_api(value),
+        }),
+        Shape::List(items) => items.iter().any(names_our_api),
+        Shape::Null | Shape::Scalar(..) => false,
+    }
+}
+
 /// Whether a document is plainly another tool's, such as a Kustomization or a chart's values. One that may be ours,
-/// misspelt or cut short, is not.
-pub fn is_another_tools(document: &Tree) -> bool {
+/// misspelt or cut short, is not. `is_beside_ours` says that its file has objects of ours too.
+fn is_another_tools(document: &Tree, is_beside_ours: bool) -> bool {
     let text = |field| {
         if let Shape::Scalar(text, _) = &document.get(field)?.shape { Some(text.as_str()) } else { None }
     };
-    let is_our_kind =
-        text("kind").is_some_and(|kind| KINDS.iter().any(|ours| ours.eq_ignore_ascii_case(kind)));
-    match text("apiVersion").map(|version| version.split_once('/').map_or(version, |(group, _)| group)) {
-        Some(group) if group.contains("nodeherd") || closest(group, ["nodeherd.io"]).is_some() => false,
+    let is_kind = |kinds: &[&str]| {
+        text("kind").is_some_and(|kind| kinds.iter().any(|ours| ours.eq_ignore_ascii_case(kind)))
+    };
+    match text("apiVersion") {
+        _ if names_our_api(document) || is_kind(&["NodeRule"]) => false,
         // Others have a `Cluster` and a `NodeGroup` too, each in a group of their own.
-        Some(group) => !is_our_kind || group.contains('.'),
+        Some(version) => {
+            !is_kind(&KINDS) || version.split_once('/').is_some_and(|(group, _)| group.contains('.'))
+        }
         None => {
+            let has = |field| document.get(field).is_some();
             matches!(document.shape, Shape::Map(_))
-                && !is_our_kind
-                && ["metadata", "spec"].iter().all(|field| document.get(field).is_none())
+                && !(is_beside_ours || is_kind(&KINDS) || has("metadata") || has("spec"))
         }
     }
+}
+
+/// Takes other tools' objects out of the documents of one file, and says how many they were.
+pub fn pass_over_other_tools(documents: &mut Vec<Tree>) -> usize {
+    let has_ours = documents.iter().any(names_our_api);
+    documents.extract_if(.., |document| is_another_tools(document, has_ours)).count()
 }
 
 /// Reads objects, and checks all that needs no store and no cluster. `kubeconfig` supplies the

@@ -25,6 +25,7 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         format!("\u{feff}{}", CLEAN.replace(',', ";").replace('\n', "\r\n")),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         CLEAN.replace(',', "\t").replace('\n', "\r"),
+        CLEAN.replace("r1", r#" "r1" "#),
         CLEAN.replace(',', " , ").replace('\n', ",\n,,,\n\n"),
         format!("Node\n\"Racks, 2026\",,\n\n{}", CLEAN.replace("node", "Name").replace("n1", "N1")),
     ];
@@ -49,6 +50,18 @@ fn each_fault_has_its_row_its_column_and_a_remedy_that_works() {
         "row 7, column D: \"x\" is under no heading",
     ];
     assert_says(&user.fails(&["import", "inventory", "sheet.csv"]), &faults);
+    for (sheet, fault) in [
+        (&b"node,note\nn1,\"19 inch\nn2,b\n"[..], "row 2, column B: its quote is never closed"),
+        (b"node,note\nn1,M\xfcller\n", "save the sheet as CSV UTF-8"),
+    ] {
+        user.write("sheet.csv", sheet);
+        assert_says(&user.fails(&["import", "inventory", "sheet.csv", "--annotate", "note"]), &[fault]);
+    }
+    let quoted = import(&user, "node,note\nn1, \"a \"\", \"\"b\"\nn2,19\" rack\n", &["--annotate", "note"]);
+    assert_eq!(
+        ["n1", "n2"].map(|node| quoted[0]["spec"]["perNode"][node]["nodeAnnotations"]["note"].clone()),
+        [r#"a ", "b"#, "19\" rack"]
+    );
     let flags = [
         "--rename",
         "Asset tag=asset",
@@ -120,6 +133,12 @@ fn other_tools_objects_in_a_folder_are_counted_and_misspelt_ones_of_ours_are_err
         object("NodeGrop", "db", "selector: pool=db"),
         ours.replace("nodeherd.io", "nodehred.io"),
         ours.replace("nodeherd.io/", ""),
+        ours.replace("nodeherd.io/v1", "v1.0"),
+        ours.replace("apiVersion", "ApiVersion")
+            .replace("kind", "Kind")
+            .replace("metadata", "Metadata")
+            .replace("spec", "Spec"),
+        ours.clone() + "---\nnodeTaints: ['a:NoSchedule']\n",
         ours.replace("apiVersion", "apiversion").replace("kind", "Kind"),
     ];
     for text in misspelt {

@@ -159,7 +159,7 @@ fn what_people_set_is_imported_and_what_controllers_set_is_left_whatever_its_nam
         ));
         kubectl(format!("taint node {name} node.ocs.openshift.io/storage=true:NoSchedule"));
         let set = [
-            ("storage-operator", json!({"labels": {"example.com/disk": "ssd"}})),
+            ("ansible-operator", json!({"labels": {"example.com/disk": "ssd"}})),
             ("flanneld", json!({"annotations": {"flannel.alpha.coreos.com/backend-type": "vxlan"}})),
             ("kubelet", json!({"annotations": {"example.com/boot": "1"}})),
         ];
@@ -188,7 +188,7 @@ fn what_people_set_is_imported_and_what_controllers_set_is_left_whatever_its_nam
     assert_says(
         &file,
         &[
-            "# Left out, set by the field manager \"storage-operator\":\n#   label example.com/disk\n",
+            "# Left out, set by the field manager \"ansible-operator\":\n#   label example.com/disk\n",
             "#   label projectcalico.org/ds-ready\n",
         ],
     );

@@ -100,7 +100,7 @@ fn a_sheet_becomes_a_rule_and_comes_back_out_and_one_cell_writes_one_node() {
         world.user.write("sheet.csv", sheet);
         world.runs(0, "import inventory sheet.csv").stdout
     };
-    let sheet = "node,asset,rack,annotation:note\nn1,007,r1,'=1+1\nn2,,r2,\"a, b\"\nn3,,,\n";
+    let sheet = "node,asset,rack,annotation:note\nn1,007,r1,'=1+1\nn2,',r2,\"a, b\"\nn3,,,\n";
     world.apply(&import(sheet));
     assert_eq!(
         (world.labels("n1"), annotation(&world, "n1", "note")),
@@ -114,7 +114,7 @@ fn a_sheet_becomes_a_rule_and_comes_back_out_and_one_cell_writes_one_node() {
 
     let before = world.writes();
     world.apply(&import(&sheet.replace("r2", "r9")));
-    assert_eq!((world.labels("n2"), world.writes() - before), ("rack=r9".into(), 1));
+    assert_eq!((world.labels("n2"), world.writes() - before), ("asset=,rack=r9".into(), 1));
 
     // An entry goes before the rule's own value.
     world.apply(&rule("inventory", "nodes: ['n*'], nodeLabels: {rack: none}, perNode: {n1: {nodeLabels: {rack: r1}, nodeTaints: ['old:NoSchedule']}}"));
