@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_told_from_damage() {
-        assert_eq!(read(r#"{"v":2,"owners":[1]}"#), Err(Unreadable::Newer(2)));
+        assert_eq!(read(r#"{"v":3,"owners":[1]}"#), Err(Unreadable::Newer(3)));
         assert_eq!(read(r#"{"v":1,"owners":[1]}"#), Err(Unreadable::Damaged));
         assert_eq!(read("mine"), Err(Unreadable::Damaged));
     }

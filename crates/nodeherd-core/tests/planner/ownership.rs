@@ -103,8 +103,8 @@ fn a_paused_node_and_a_newer_record_are_left_alone() {
     world.group("g", json!({"nodes": ["n"], "node_labels": {"a": "1"}}));
     let (mut paused, mut newer) = (node("n", ""), node("n", ""));
     paused.paused = true;
-    newer.owned = Some(r#"{"v":2}"#.into());
-    for (node, note) in [(paused, Note::Paused), (newer, Note::NewerRecord(2))] {
+    newer.owned = Some(r#"{"v":3}"#.into());
+    for (node, note) in [(paused, Note::Paused), (newer, Note::NewerRecord(3))] {
         let plan = world.plan(&node);
         assert_eq!((plan.patch, plan.notes), (None, vec![note]));
     }

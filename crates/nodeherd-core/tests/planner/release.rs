@@ -83,8 +83,8 @@ fn a_node_that_joins_with_the_settings_of_a_released_group_keeps_them() {
 #[test]
 fn the_record_of_a_later_release_is_left_alone() {
     let (mut world, mut node) = managed();
-    node.owned = Some(r#"{"v":2}"#.into());
+    node.owned = Some(r#"{"v":3}"#.into());
     release(&mut world, None, None, &node);
     let plan = world.plan(&node);
-    assert_eq!((plan.patch, plan.notes), (None, vec![Note::NewerRecord(2)]));
+    assert_eq!((plan.patch, plan.notes), (None, vec![Note::NewerRecord(3)]));
 }

@@ -66,7 +66,7 @@ fn a_damaged_record_is_rewritten_and_a_newer_one_is_left_alone() {
     let world = World::new();
     world.node("damaged", "chip=gpu").node("newer", "chip=gpu");
     world.annotate("damaged", "nodeherd.io/owned", Some("{oops"));
-    world.annotate("newer", "nodeherd.io/owned", Some(r#"{"v":2}"#));
+    world.annotate("newer", "nodeherd.io/owned", Some(r#"{"v":3}"#));
     let output = world.exits(1, "apply", &gpu());
     assert_says(&output.stdout, &["damaged: ", "unreadable"]);
     assert_says(&output.stderr, &["newer: ", "upgrade"]);
