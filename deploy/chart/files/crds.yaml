@@ -41,9 +41,18 @@ spec:
           spec:
             description: A set of worker nodes with one definition. A Node is in exactly one.
             properties:
+              autoscale:
+                description: Whether the cluster autoscaler sets its size, within the bounds. nodeCount is then only the first size.
+                type: boolean
               bootstrap:
                 description: "Refused, but for `driver: existing`. An admin sets it on the Cluster, in the server's files."
                 x-kubernetes-preserve-unknown-fields: true
+              capacity:
+                additionalProperties:
+                  nullable: true
+                  type: string
+                description: What each Node has for pods, such as cpu and memory. By default it is learnt from a Node, the flavor or the profile.
+                type: object
               cluster:
                 description: A registered or declared cluster. By default it is that of the command.
                 type: string
@@ -128,6 +137,12 @@ spec:
               minNodeCount:
                 description: The lower bound of a resize. The default is 0.
                 type: integer
+              nodeAnnotations:
+                additionalProperties:
+                  nullable: true
+                  type: string
+                description: Annotations for its Nodes. They are always changed in place.
+                type: object
               nodeCount:
                 description: How many machines it keeps. If it is omitted, the size stays as it is.
                 type: integer
@@ -286,6 +301,9 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        specReplicasPath: .spec.nodeCount
+        statusReplicasPath: .status.nodes
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -326,10 +344,10 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Labels and taints that cut across groups. A Node matches by any of nodes, selector and groups.
+        description: Keys that cut across groups. A Node matches by any of nodes, selector, groups and perNode.
         properties:
           spec:
-            description: Labels and taints that cut across groups. A Node matches by any of nodes, selector and groups.
+            description: Keys that cut across groups. A Node matches by any of nodes, selector, groups and perNode.
             properties:
               cluster:
                 description: A registered or declared cluster. By default it is that of the command.
@@ -345,6 +363,12 @@ spec:
               leaveAfter:
                 description: "How long a Node keeps the keys once its own labels stop matching. For example: 30s; 10m; 1h30m; 0s; never. The default is 10m."
                 x-kubernetes-int-or-string: true
+              nodeAnnotations:
+                additionalProperties:
+                  nullable: true
+                  type: string
+                description: Annotations for the Nodes that match.
+                type: object
               nodeLabels:
                 additionalProperties:
                   nullable: true
@@ -362,6 +386,31 @@ spec:
                 items:
                   type: string
                 type: array
+              perNode:
+                additionalProperties:
+                  description: What a rule gives to one Node alone.
+                  properties:
+                    nodeAnnotations:
+                      additionalProperties:
+                        nullable: true
+                        type: string
+                      description: Its annotations.
+                      type: object
+                    nodeLabels:
+                      additionalProperties:
+                        nullable: true
+                        type: string
+                      description: Its labels.
+                      type: object
+                    nodeTaints:
+                      description: Its taints.
+                      items:
+                        description: KEY[=VALUE]:EFFECT, or these fields. NoExecute evicts running pods.
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                description: More Nodes that match, by name, each with nodeLabels, nodeAnnotations and nodeTaints of its own. Those go before the rule's.
+                type: object
               selector:
                 description: "Matches by label. For example: pool=gpu; pool in (a,b),!spot."
                 x-kubernetes-preserve-unknown-fields: true

@@ -201,11 +201,11 @@ fn the_autoscaler_is_answered_at_the_service_and_needs_a_database() {
     let objects = render("nodeherd", values).unwrap();
     assert_eq!(
         only(&objects, "Service")["spec"]["ports"][1],
-        json!({"name": "autoscaler", "port": 8086, "targetPort": "autoscaler"})
+        json!({"name": "autoscaler", "port": "8086", "targetPort": "autoscaler"})
     );
     let container = only(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0].to_string();
     assert_says(
         &container,
-        &["--autoscaler-address=nodeherd.nodeherd.svc:8086", ":8086\"", "\"containerPort\":8086"],
+        &["--autoscaler-address=nodeherd.nodeherd.svc:8086", ":8086\"", "\"containerPort\":\"8086"],
     );
 }
