@@ -119,7 +119,7 @@ fn request_for(node: &Value) -> Result<(String, Vec<u8>)> {
         );
     }
     bytes::encode(1, &named, &mut request);
-    Ok((text(&node["metadata"]["labels"]["nodeherd.io/nodegroup"])?, request))
+    Ok((text(&node["metadata"]["name"])?.split('-').take(1).collect(), request))
 }
 
 /// Servers like `model`, which is of the first group, for all groups.
@@ -183,7 +183,7 @@ pub fn measure(product: &Product, groups: usize, report: &mut Report) -> Result<
     apply(groups)?;
     output(product.command(&["autoscaler", "config", "cloud", "--out"]).arg(product.file("config")))?;
     let complete = || Ok(cluster.api().nodes()?.iter().map(request_for).collect::<Result<Vec<_>>>().ok());
-    let nodes = wait_for("the provider IDs", Duration::from_mins(5), complete)?;
+    let nodes = wait_for("the provider IDs", Duration::from_mins(1), complete)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut client = runtime.block_on(Client::connect(&address, &product.file("config")))?;
