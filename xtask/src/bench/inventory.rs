@@ -78,7 +78,7 @@ impl Args {
             fs::write(product.file("sheet.csv"), sheet)?;
             let rules = output(
                 product
-                    .command(&["import", "inventory", "--prefix", "example.com/"])
+                    .command(&["import", "inventory", "--prefix", "sheet.example/"])
                     .arg(product.file("sheet.csv")),
             )?;
             fs::write(product.file("rules.yaml"), rules)?;
@@ -105,7 +105,10 @@ impl Args {
         let last = self.rounds.get();
         let (seconds, writes) =
             apply(sheet(nodes, last).replace(&format!(",{},", cell("rack", 0, last)), ",edited,"))?;
-        ensure!(cluster.api().labels(&name(0))?["example.com/rack"] == "edited", "the edit has not arrived");
+        ensure!(
+            cluster.api().labels(&name(0))?["sheet.example/rack"] == "edited",
+            "the edit has not arrived"
+        );
 
         let [floor, applied] = [floors, applies].map(|times| median(times.into_iter().skip(1)));
         let mut report = Report::new("inventory");
