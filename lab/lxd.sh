@@ -73,7 +73,8 @@ _outer_init() {
     [[ ! -e $file ]] || mount --bind /dev/null "$file"
   done
   ip link set lo up
-  ip link add br0 type bridge
+  # Left to itself a bridge takes the lowest address among its ports, and changes it as containers start.
+  ip link add br0 address 02:00:00:00:00:fe type bridge
   ip addr add $NET.1/24 dev br0
   ip link set br0 up
   touch "$LAB/ready"
@@ -173,7 +174,7 @@ start_host() {
   ip link set "v$i" master br0 up
   _on "$i" ip -batch - <<END
 link set lo up
-link add br0 type bridge
+link add br0 address 02:00:00:00:00:$(printf %02x "$i") type bridge
 link set uplink master br0 up
 addr add $ip/24 dev br0
 link set br0 up

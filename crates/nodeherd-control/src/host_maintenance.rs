@@ -1,31 +1,77 @@
 //! Draining a host, and removing one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use nodeherd_core::change::Admitted;
-use nodeherd_core::hosts::Fleet;
+use nodeherd_core::hosts::evacuation::{Relocation, add_to_preview, consent_for_machines};
 use nodeherd_core::hosts::instance::Address;
-use nodeherd_core::model::access::Caller;
+use nodeherd_core::hosts::{Fleet, Id};
+use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::{Name, Owner};
 use nodeherd_core::model::scope::WriteScope;
+use nodeherd_core::model::text::count;
 use nodeherd_core::orders;
+use nodeherd_core::status::{Condition, Phase, Reason, group_condition};
 use nodeherd_store::Instances;
 
 use crate::Error;
 use crate::auth::require_admin;
 use crate::changes::Changes;
 use crate::context::Context;
-use crate::hosts::Hosts;
+use crate::hosts::{Hosts, Operation};
 use crate::reconcile::Reconcilers;
 
 /// What a host has.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Occupants {
     /// The machines of groups: the cluster, the group and the name of each.
     pub machines: Vec<[Name; 3]>,
     /// The instances that nodeherd does not move.
     pub others: Vec<Address>,
+    /// What is to become of ordinary instances, if they are to move.
+    pub relocations: Vec<Relocation>,
+    /// The operation that moves them.
+    pub operation: Option<Operation>,
+}
+
+/// What is asked of a drain.
+#[derive(Debug, Clone, Copy)]
+pub struct Drain {
+    /// Whether the host is closed, or opened again.
+    pub closes: bool,
+    /// Whether its ordinary instances leave, or those that left come back.
+    pub moves_instances: bool,
+    /// Whether the operation lasts until the machines have left too, for a client that waits for nothing else.
+    pub awaits_machines: bool,
+}
+
+/// Returns once a host has no machines, or with the reason why they will not leave soon.
+async fn await_machines(context: &Context, host: Id) -> Result<(), Error> {
+    loop {
+        let mut has_machines = false;
+        for state in context.store.clusters().await? {
+            for (machine, group) in orders::machines_on(&state, host) {
+                has_machines = true;
+                let condition = state.groups.get(&group).map(|group| group_condition(&state, group));
+                let waits = |condition: &Condition| {
+                    condition.phase() == Phase::Stalled
+                        || matches!(condition.reason, Reason::WaitingForWindow | Reason::Paused)
+                };
+                if condition.as_ref().is_none_or(waits) {
+                    let why = condition
+                        .and_then(|condition| condition.message)
+                        .unwrap_or("its group is not declared".into());
+                    return Err(Error::Unavailable(format!("the machine {machine} is still there: {why}")));
+                }
+            }
+        }
+        if !has_machines {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Drains and removes hosts, which moves the machines of groups.
@@ -50,10 +96,90 @@ impl HostMaintenance {
     }
 
     /// Closes a host to new instances and has groups replace its machines elsewhere, or undoes that.
-    pub async fn drain_host(&self, caller: &Caller, name: &str, draining: bool) -> Result<Occupants, Error> {
+    pub async fn drain_host(&self, caller: &Caller, name: &str, drain: Drain) -> Result<Occupants, Error> {
         require_admin(caller, "only an admin drains hosts")?;
         self.hosts.refresh_hosts().await?;
-        let (id, _) = self.context.store.fleet().await?.host(name)?;
+        let scope = self.hosts.scope(caller.clone(), None).await?;
+        let (id, _) = scope.fleet.host(name)?;
+        if !drain.moves_instances {
+            return self.set_draining(caller, id, name, drain.closes).await;
+        }
+        let plan = self.plan_relocations(&scope.fleet, id, drain.closes).await?;
+        let for_machines = Caller { consent: consent_for_machines(&caller.consent, &plan), ..caller.clone() };
+        let mut occupants = match self.set_draining(&for_machines, id, name, drain.closes).await {
+            Err(Error::DryRun(mut preview) | Error::Unagreed(mut preview)) => {
+                add_to_preview(&mut preview, &plan);
+                return Err(if caller.consent == Consent::DryRun {
+                    Error::DryRun(preview)
+                } else {
+                    Error::Unagreed(preview)
+                });
+            }
+            other => other?,
+        };
+        occupants
+            .others
+            .retain(|address| !plan.iter().any(|each| each.address == *address && each.to.is_ok()));
+        occupants.relocations.clone_from(&plan);
+
+        let hosts = self.hosts.clone();
+        let context = self.context.clone();
+        let work = async move {
+            let failures = hosts.relocate(&plan, drain.closes).await;
+            if !failures.is_empty() {
+                return Err(Error::Unavailable(format!(
+                    "{} did not move: {}",
+                    count(failures.len(), "instance"),
+                    failures.join("; ")
+                )));
+            }
+            if drain.closes && drain.awaits_machines { await_machines(&context, id).await } else { Ok(()) }
+        };
+        let description = if drain.closes { "Evacuating cluster member" } else { "Restoring cluster member" };
+        let host = self.hosts.host(&scope.fleet, id).await?;
+        occupants.operation =
+            Some(self.hosts.run_operation(host, &scope, description, None, Box::pin(work)).await);
+        Ok(occupants)
+    }
+
+    async fn plan_relocations(&self, fleet: &Fleet, id: Id, closes: bool) -> Result<Vec<Relocation>, Error> {
+        let (there, elsewhere): (Vec<_>, Vec<_>) = self
+            .context
+            .store
+            .instances(Instances::All)
+            .await?
+            .into_iter()
+            .partition(|entry| entry.host == id);
+        if !closes {
+            let has_left =
+                |address: &Address| fleet.hosts.get(&id).is_some_and(|host| host.evacuated.contains(address));
+            let away = elsewhere.into_iter().map(|entry| entry.address).filter(has_left).collect();
+            return self.hosts.plan_relocations(away, Some(id)).await;
+        }
+        let clusters = self.context.store.clusters().await?;
+        let is_machine = |name: &str| clusters.iter().any(|state| state.machines.contains_key(name));
+        let (own, foreign): (Vec<_>, Vec<_>) = there
+            .into_iter()
+            .filter(|entry| !is_machine(&entry.address.1))
+            .partition(|entry| fleet.owns(entry));
+        let mut plan =
+            self.hosts.plan_relocations(own.into_iter().map(|entry| entry.address).collect(), None).await?;
+        plan.extend(foreign.into_iter().map(|entry| Relocation {
+            address: entry.address,
+            is_running: false,
+            to: Err("its project is its host's own".into()),
+        }));
+        plan.sort_by(|one, other| one.address.cmp(&other.address));
+        Ok(plan)
+    }
+
+    async fn set_draining(
+        &self,
+        caller: &Caller,
+        id: Id,
+        name: &str,
+        draining: bool,
+    ) -> Result<Occupants, Error> {
         let change = |fleet: &mut Fleet| {
             fleet.change_host(id, |host| host.draining = draining);
             Ok(())

@@ -56,7 +56,7 @@ pub use self::control::Control;
 pub use self::error::Error;
 pub use self::gitops::FilesStatus;
 pub use self::groups::{Written, find_group, find_rule};
-pub use self::host_maintenance::Occupants;
+pub use self::host_maintenance::{Drain, Occupants};
 pub use self::operations::find_operation;
 pub use self::release::{Kept, ReleaseOptions};
 

@@ -23,6 +23,8 @@ pub struct Preview {
     pub agreement: Option<String>,
     /// Of any other write: what it stores, in the words of the audit log.
     pub changes: Vec<String>,
+    /// The running instances that would be stopped, each as `PROJECT/NAME`.
+    pub stops: Vec<String>,
     /// Doubtful things in the objects. Those of a server's files may be errors.
     pub problems: Vec<Located>,
     /// Each cluster that it reaches.

@@ -204,6 +204,7 @@ fn metadata_says_how_it_was_sanitised_what_it_beat_and_whether_it_is_there() {
         marks,
         location: location.clone(),
         zone: None,
+        host_id: None,
         id: None,
         created_at,
         power: Power::Running,

@@ -206,6 +206,7 @@ fn edit(has: &Pairs<'_>, ours: &[&str], wanted: &Pairs<'_>) -> Option<MetadataEd
         marks: Marks { keys: marks(ours), ..Marks::default() },
         location: HostOrRegion::Cloud(String::new()),
         zone: None,
+        host_id: None,
         id: None,
         created_at: Timestamp::UNIX_EPOCH,
         power: Power::Running,

@@ -48,6 +48,7 @@ const OBJECTS: &str = r##"
     imageId: i
     dockerVolumeSize: 1
     target: "@g"
+    spread: user.rack
     bootstrap: {}
     machineLabels: [{name: a_b, value: ""}, {name: c, value: " d ", triggerRollingOnUpdate: true}]
     rollout: {strategy: replace, maxSurge: 25%, maxUnavailable: 2, drainTimeout: 1h30m, forceDrain: true, batch: 10%, interval: 5m,

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use nodeherd_api::{Api, Peer};
@@ -12,7 +12,7 @@ use nodeherd_control::{Clock, Control};
 use nodeherd_core::model::access::Consent;
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_drivers::root_cause;
-use nodeherd_wire::lxd::Envelope;
+use nodeherd_wire::lxd::{Envelope, url};
 use nodeherd_wire::v1::{CONSENT, Errors, LOCAL_USER, Plan, ProblemBody, consent_header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -239,6 +239,21 @@ impl Client {
         let answer = self.read(Call::bare(Method::GET, path)).await?;
         let etag = answer.headers.get(header::ETAG).and_then(|etag| etag.to_str().ok()).map(Into::into);
         Ok((answer.parse_lxd()?, etag))
+    }
+
+    /// Waits for an operation to end, and fails if it does.
+    pub async fn finish_operation(&self, mut operation: Value, query: &str) -> Result<Value> {
+        let path = format!(
+            "{}?timeout=30&{query}",
+            url(&["operations", operation["id"].as_str().unwrap_or_default(), "wait"])
+        );
+        while operation["status_code"].as_u64().is_some_and(|code| code < 200) {
+            operation = self.lxd_get(&path).await?.0;
+        }
+        if operation["status_code"] != 200 {
+            bail!("{}", operation["err"].as_str().unwrap_or_default());
+        }
+        Ok(operation)
     }
 
     /// Sends a request. What the API turns down comes back as a [`Refusal`].

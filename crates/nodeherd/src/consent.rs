@@ -83,6 +83,8 @@ pub async fn agree_to(plan: Plan, manifests: &Manifests, format: Format) -> Resu
     let each = plan.clusters.iter().flat_map(|cluster| {
         cluster.holds.iter().map(|harm| format!("\n  in {}, {}", cluster.name, harm.message))
     });
+    let stops = (!plan.stops.is_empty()).then(|| format!("\n  it stops {}", plan.stops.join(", ")));
+    let each = each.chain(stops);
     confirm(&format!("this can do harm:{}", each.collect::<String>())).await?;
     Ok(Consent::Ask(plan.agreement))
 }

@@ -92,6 +92,7 @@ fn herd(name: &Name, size: usize) -> Result<Herd> {
         let power = Power::Running;
         let metadata = template.metadata.clone();
         listing.machines.push(ObservedMachine {
+            host_id: None,
             marks,
             location,
             zone: None,

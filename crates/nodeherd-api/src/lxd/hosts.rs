@@ -4,18 +4,21 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use axum::routing::{get, post};
 use http::{HeaderMap, Method, StatusCode, Uri};
-use nodeherd_control::Occupants;
 use nodeherd_control::hosts::{Enrolment, HostToken};
+use nodeherd_control::{Drain, Occupants};
 use nodeherd_core::hosts::placement::Load;
 use nodeherd_core::hosts::{Fleet, check_name};
 use nodeherd_core::model::cluster::Secret;
+use nodeherd_wire::lxd::HostStatePost;
 use nodeherd_wire::lxd::{
     EnrolledBody, HostBody, HostPost, HostWrite, Named, OccupantsBody, TrustToken, url,
 };
+use serde_json::Value;
 
 use super::{Params, Routes, Service, created, done, ok, tagged};
 use crate::error::{Failure, Reply};
 use crate::extract::{Body, Context, require_match};
+use crate::lxd::operations;
 
 const LXD_PORT: u16 = 8443;
 
@@ -24,6 +27,7 @@ pub fn routes() -> Routes {
     routes
         .route("/1.0/cluster/members/{name}", get(show).put(update).patch(update).post(rename).delete(remove))
         .route("/1.0/cluster/members/{name}/drain", post(drain).delete(drain))
+        .route("/1.0/cluster/members/{name}/state", post(change_state))
 }
 
 fn location(name: &str) -> String {
@@ -112,22 +116,60 @@ async fn rename(
     Ok(ok())
 }
 
-fn occupants(Occupants { machines, others }: Occupants) -> Response {
+fn occupants(Occupants { machines, others, relocations, operation }: Occupants) -> Response {
     let instances = others.into_iter().map(|(project, name)| format!("{project}/{name}")).collect();
-    let mut body = OccupantsBody { instances, ..OccupantsBody::default() };
+    let moving = relocations.into_iter().filter_map(|each| Some((each.name(), each.to.ok()?))).collect();
+    let operation = operation.map(|operation| Value::clone(&operation.body));
+    let mut body = OccupantsBody { instances, moving, operation, ..OccupantsBody::default() };
     for [cluster, group, name] in machines.into_iter().map(|names| names.map(|name| name.to_string())) {
         body.machines.entry(cluster).or_default().entry(group).or_default().push(name);
     }
     done(body)
 }
 
+#[derive(serde::Deserialize)]
+struct DrainQuery {
+    #[serde(default)]
+    move_instances: bool,
+}
+
 async fn drain(
     State(control): Service,
     context: Context,
     Path(name): Path<String>,
+    Query(query): Query<DrainQuery>,
     method: Method,
 ) -> Reply<Response> {
-    Ok(occupants(control.host_maintenance.drain_host(&context.caller, &name, method == Method::POST).await?))
+    let drain = Drain {
+        closes: method == Method::POST,
+        moves_instances: query.move_instances,
+        awaits_machines: false,
+    };
+    Ok(occupants(control.host_maintenance.drain_host(&context.caller, &name, drain).await?))
+}
+
+/// `lxc cluster evacuate` and `restore`. The client has asked its user by itself.
+async fn change_state(
+    State(control): Service,
+    context: Context,
+    Path(name): Path<String>,
+    Body(body): Body<HostStatePost>,
+) -> Reply<Response> {
+    let (closes, moves_instances) = match (body.action.as_str(), body.mode.as_str()) {
+        ("evacuate", "" | "auto" | "migrate") => (true, true),
+        ("restore", "") => (false, true),
+        ("restore", "skip") => (false, false),
+        _ => {
+            let remedy = "a host is evacuated by moving its instances while they are stopped, or restored; drop --action";
+            return Err(Failure::new(StatusCode::BAD_REQUEST, remedy));
+        }
+    };
+    let drain = Drain { closes, moves_instances, awaits_machines: true };
+    let occupants = control.host_maintenance.drain_host(&context.caller, &name, drain).await?;
+    Ok(occupants
+        .operation
+        .as_ref()
+        .map_or_else(|| operations::already_done("Restoring cluster member"), operations::started))
 }
 
 #[derive(serde::Deserialize)]

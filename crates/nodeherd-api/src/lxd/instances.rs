@@ -1,11 +1,15 @@
 //! Instances: placed here, and run by their hosts.
 
 use axum::extract::{Path, Request, State};
+use axum::http::Method;
 use axum::response::Response;
 use axum::routing::{get, post};
-use http::StatusCode;
+use http::{HeaderMap, StatusCode, header};
 use nodeherd_control::Control;
+use nodeherd_control::hosts::{InstanceEdit, Operation};
 use nodeherd_control::hosts::{InstanceFilter, Located, Need, Scope};
+use nodeherd_core::hosts::requests::InstancePost;
+
 use nodeherd_wire::lxd::{PlacementBody, instance_url};
 use serde_json::Value;
 
@@ -13,6 +17,7 @@ use super::operations::started;
 use super::{InProject, Routes, Service, done, relay};
 use crate::error::{Failure, Reply};
 use crate::extract::Body;
+use crate::lxd::{ok, tagged};
 
 pub fn routes() -> Routes {
     let part = |under: &'static str| {
@@ -35,9 +40,9 @@ pub fn routes() -> Routes {
     Routes::new()
         .route("/1.0/placement", post(place))
         .route("/1.0/instances", get(list).post(create))
-        .route("/1.0/instances/{name}", get(show).delete(delete))
+        .route("/1.0/instances/{name}", get(show).put(edit).patch(edit).post(rename_or_move).delete(delete))
         .route("/1.0/instances/{name}/state", part("state").put(change_state))
-        .route("/1.0/instances/{name}/snapshots", part("snapshots"))
+        .route("/1.0/instances/{name}/console", get(console_log).post(console).delete(console_log))
         .route("/1.0/instances/{name}/backups", part("backups"))
         .route("/1.0/instances/{name}/exec", post(exec))
         .route("/1.0/instances/{name}/files", get(files).post(files).delete(files))
@@ -81,9 +86,65 @@ async fn show(
     InProject(scope, params): InProject,
     Path(name): Path<String>,
 ) -> Reply<Response> {
-    Ok(done(
-        control.hosts.locate(&scope, &name, Need::Ownership).await?.get(&[], params.recursion() > 0).await?,
-    ))
+    let located = control.hosts.locate(&scope, &name, Need::Ownership).await?;
+    let (instance, etag) = located.get_with_etag(params.recursion() > 0).await?;
+    Ok(tagged(etag, instance))
+}
+
+async fn edit(
+    State(control): Service,
+    InProject(scope, _): InProject,
+    Path(name): Path<String>,
+    method: Method,
+    headers: HeaderMap,
+    Body(body): Body<Value>,
+) -> Reply<Response> {
+    let if_match =
+        headers.get(header::IF_MATCH).map(|etag| String::from_utf8_lossy(etag.as_bytes()).into_owned());
+    let is_patch = method == Method::PATCH;
+    let edit = InstanceEdit { body, is_patch, if_match: if_match.filter(|etag| !etag.is_empty()) };
+    let operation = control.hosts.edit_instance(&scope, &name, edit).await?;
+    if !is_patch {
+        return Ok(started(&operation));
+    }
+    // A host answers a PATCH only once it is done.
+    let mut progress = control.hosts.operation(&scope, operation.id())?;
+    let error = progress.wait_for(Operation::has_ended).await.map(|ended| ended.body["err"].clone());
+    match error.as_ref().map_or(Some("the server is stopping"), Value::as_str) {
+        None | Some("") => Ok(ok()),
+        Some(error) => Err(Failure::new(StatusCode::BAD_REQUEST, error)),
+    }
+}
+
+async fn rename_or_move(
+    State(control): Service,
+    InProject(scope, params): InProject,
+    Path(name): Path<String>,
+    Body(body): Body<Value>,
+) -> Reply<Response> {
+    Ok(started(&match InstancePost::read(&name, &params.target, &body)? {
+        InstancePost::Rename(new) => control.hosts.rename_instance(&scope, &name, &new).await?,
+        InstancePost::Move => control.hosts.move_instance(&scope, &name, &params.target).await?,
+    }))
+}
+
+async fn console(
+    State(control): Service,
+    InProject(scope, _): InProject,
+    Path(name): Path<String>,
+    Body(body): Body<Value>,
+) -> Reply<Response> {
+    Ok(started(&control.hosts.console(&scope, &name, body).await?))
+}
+
+async fn console_log(
+    State(control): Service,
+    InProject(scope, _): InProject,
+    Path(name): Path<String>,
+    request: Request,
+) -> Reply<Response> {
+    let instance = enter(&control, &scope, &name).await?;
+    relay::file(&instance.host, &instance.path(&["console"]), request).await
 }
 
 async fn delete(
@@ -138,6 +199,6 @@ async fn enter(control: &Control, scope: &Scope, name: &str) -> Reply<Located> {
         return Err(Failure::new(StatusCode::FORBIDDEN, "a read-only token does not reach inside instances"));
     }
     let instance = control.hosts.locate(scope, name, Need::Restrictions).await?;
-    instance.require_own(scope).await?;
+    instance.require_changeable(scope).await?;
     Ok(instance)
 }

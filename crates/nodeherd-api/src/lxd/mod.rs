@@ -8,6 +8,8 @@ mod operations;
 mod projects;
 mod relay;
 mod server;
+mod snapshots;
+mod unserved;
 
 use std::sync::Arc;
 
@@ -30,8 +32,12 @@ type Service = axum::extract::State<Arc<Control>>;
 
 pub fn routes() -> Routes {
     let fleet = server::routes().merge(hosts::routes()).merge(groups::routes()).merge(projects::routes());
-    let served = fleet.merge(instances::routes()).merge(lookups::routes()).merge(operations::routes());
-    served.route("/1.0/{*rest}", any(server::unserved)).method_not_allowed_fallback(server::unserved)
+    let served = fleet
+        .merge(instances::routes())
+        .merge(snapshots::routes())
+        .merge(lookups::routes())
+        .merge(operations::routes());
+    served.route("/1.0/{*rest}", any(unserved::answer)).method_not_allowed_fallback(unserved::answer)
 }
 
 /// The query parameters that LXD's clients put on any request. Those that do not apply are ignored.

@@ -1,15 +1,14 @@
-//! What the server says of itself, the enrolment of clients, and what is left to the hosts.
+//! What the server says of itself, and the enrolment of clients.
 
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 use axum::routing::{get, post};
-use http::{Method, StatusCode, Uri};
-use nodeherd_core::model::text::{quoted, some_of};
+use http::StatusCode;
 use nodeherd_wire::lxd::{CertificatePost, TrustToken, url};
 use serde_json::json;
 
-use super::{InProject, Routes, Service, created, done};
+use super::{Routes, Service, created, done};
 use crate::credential::ClientCertificate;
 use crate::error::{Failure, Reply};
 use crate::extract::{Body, Context};
@@ -19,18 +18,25 @@ const EXTENSIONS: &[&str] = &[
     "api_filtering",
     "certificate_project",
     "certificate_token",
+    "cluster_internal_copy",
     "clustering",
     "clustering_config",
     "clustering_description",
     "clustering_edit_roles",
+    "clustering_evacuate_mode",
+    "clustering_evacuation",
     "clustering_failure_domains",
     "clustering_groups",
     "clustering_groups_used_by",
+    "console",
     "container_backup",
+    "container_copy_project",
     "container_exec_recording",
     "container_exec_signal_handling",
     "container_exec_user_group_cwd",
     "container_full",
+    "container_only_migration",
+    "container_snapshot_stateful_migration",
     "directory_manipulation",
     "event_location",
     "event_project",
@@ -48,6 +54,8 @@ const EXTENSIONS: &[&str] = &[
     "projects",
     "projects_restricted_cluster_target",
     "projects_restrictions",
+    "snapshot_expiry",
+    "snapshot_expiry_creation",
     "storage",
     "virtual-machines",
 ];
@@ -96,26 +104,4 @@ async fn enrol(
     })?;
     control.auth.enrol_certificate(&token.secret, &fingerprint).await?;
     Ok(created(url(&["certificates", &fingerprint]), ()))
-}
-
-/// Names the host to ask: that of the instance in the path, or else all of them.
-pub async fn unserved(
-    State(control): Service,
-    InProject(scope, _): InProject,
-    method: Method,
-    uri: Uri,
-) -> Reply<Response> {
-    let fleet = control.hosts.fleet(&scope.caller).await?;
-    let only = match uri.path().split('/').collect::<Vec<_>>()[..] {
-        ["", "1.0", "instances" | "containers", name, ..] => Some(control.hosts.host_of(&scope, name).await?),
-        _ => None,
-    };
-    let hosts = fleet.hosts.values().filter(|host| only.as_ref().is_none_or(|only| only.name() == host.name));
-    let hosts: Vec<_> =
-        hosts.map(|host| format!("{} {}", host.name, host.endpoint.url).trim().to_owned()).collect();
-    let whom = if hosts.is_empty() { "a host".into() } else { format!("the host: {}", some_of(&hosts, 5)) };
-    Err(Failure::new(
-        StatusCode::NOT_IMPLEMENTED,
-        format!("nodeherd does not serve {method} {}; ask {whom}", quoted(uri.path())),
-    ))
 }

@@ -145,7 +145,15 @@ impl Applier {
         let hosts_go_ahead = hosts_go_ahead && !(moves_machines && clusters.iter().any(is_unjudged));
         let agreement = agreement(judged.values().map(|judged: &Judged| &judged.judgement));
         let fingerprint = stored_fingerprint.clone() + agreement.as_deref().unwrap_or_default();
-        let preview = Preview { fingerprint, agreement, changes: Vec::new(), problems, clusters, fleet };
+        let preview = Preview {
+            fingerprint,
+            agreement,
+            changes: Vec::new(),
+            problems,
+            stops: Vec::new(),
+            clusters,
+            fleet,
+        };
         Ok(Planned { preview, judged, hosts: hosts_go_ahead.then_some(hosts_after), stored_fingerprint })
     }
 

@@ -13,7 +13,7 @@ use nodeherd_core::history::undo_target;
 use nodeherd_core::hosts::Fleet;
 use nodeherd_core::impact::{NodeDiffs, ProjectedState, is_invisible_to_pods};
 use nodeherd_core::input::Proposal;
-use nodeherd_core::machine::{Forecast, MachineListings, adopt_machines, machine_losses};
+use nodeherd_core::machine::{Forecast, MachineListings, adopt_machines, machine_losses, note_topology};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::name::Owner;
 use nodeherd_core::model::node::Node;
@@ -281,6 +281,7 @@ impl Changes {
     ) -> Result<MachineEffects, Error> {
         let now = self.context.now();
         let listings = self.providers.adopt_machines(&mut proposal.after, nodes).await?;
+        note_topology(&mut proposal.after, how.hosts_after, &listings);
         if let Some(prunes) = how.prunes {
             proposal.prune_orphans(nodes, prunes, now);
         }

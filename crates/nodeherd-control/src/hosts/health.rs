@@ -29,7 +29,7 @@ pub(super) fn foreign(projects: &BTreeMap<String, Config>) -> Vec<String> {
 
 impl Hosts {
     /// The hosts that the caller may know of, as they are now, and how many instances each has.
-    pub async fn hosts(&self, caller: &Caller) -> Result<(Arc<Fleet>, Load), Error> {
+    pub async fn hosts(self: &Arc<Self>, caller: &Caller) -> Result<(Arc<Fleet>, Load), Error> {
         self.refresh_hosts().await?;
         Ok((self.fleet(caller).await?, self.context.store.load_of_hosts().await?))
     }
@@ -44,6 +44,13 @@ impl Hosts {
             let fleet = self.context.store.fleet().await.unwrap_or_default();
             self.tidy_links(&fleet).await;
             let is_eldest = self.replicas.is_eldest();
+            if is_eldest && fleet.moves().next().is_some() {
+                let hosts = self.clone();
+                let fleet = fleet.clone();
+                tokio::spawn(async move {
+                    hosts.context.stop.run_until_cancelled(hosts.finish_lapsed_moves(&fleet)).await
+                });
+            }
             for &id in fleet.hosts.keys().filter(|_| is_eldest) {
                 let hosts = self.clone();
                 let turns = turns.clone();
@@ -64,11 +71,13 @@ impl Hosts {
     }
 
     /// Makes what is stored about hosts true now, where no server keeps it so.
-    pub(crate) async fn refresh_hosts(&self) -> Result<(), Error> {
+    pub(crate) async fn refresh_hosts(self: &Arc<Self>) -> Result<(), Error> {
         if self.context.is_server() {
             return Ok(());
         }
-        let ids: Vec<_> = self.context.store.fleet().await?.hosts.keys().copied().collect();
+        let fleet = self.context.store.fleet().await?;
+        Box::pin(self.finish_lapsed_moves(&fleet)).await;
+        let ids: Vec<_> = fleet.hosts.keys().copied().collect();
         let checks = futures::stream::iter(ids).map(|id| self.check_host(id, RECHECK_TIMEOUT));
         checks.buffer_unordered(CHECKS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
     }

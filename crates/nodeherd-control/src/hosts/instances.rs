@@ -6,9 +6,8 @@ use std::sync::Arc;
 use futures::future::join_all;
 use http::Method;
 use nodeherd_core::hosts::instance::{self, Address};
-use nodeherd_core::hosts::{DEFAULT_PROJECT, Id, missing, tenant};
+use nodeherd_core::hosts::{Id, missing, tenant};
 use nodeherd_core::model::problem::Kind;
-use nodeherd_core::model::text::quoted;
 use nodeherd_drivers::lxd::{self, Path, machines};
 use nodeherd_store::Instances;
 use serde_json::{Value, json};
@@ -51,8 +50,21 @@ impl Located {
         Ok(self.host.stamp(value))
     }
 
-    /// Refuses a tenant who would change a group's machine, or reach inside it.
-    pub async fn require_own(&self, scope: &Scope) -> Result<(), Error> {
+    /// Reads the instance itself, with its `ETag`.
+    pub async fn get_with_etag(&self, recursion: bool) -> Result<(Value, String), Error> {
+        let path = self.path(&[]).with("recursion", if recursion { "1" } else { "0" });
+        let (value, etag) =
+            self.host.client().get_with_etag(&path).await.map_err(|error| self.host.error(error))?;
+        Ok((self.host.stamp(value), etag))
+    }
+
+    /// Refuses to change or reach inside an instance that is being moved, or for a tenant a group's machine.
+    pub async fn require_changeable(&self, scope: &Scope) -> Result<(), Error> {
+        if scope.fleet.move_of(&self.address).is_some() {
+            let message =
+                format!("instance {} is being moved; try again once that has ended", self.address.1);
+            return Err(Error::refused(Kind::Invalid, message));
+        }
         if scope.is_tenant() && machines::is_machine(&self.get(&[], false).await?) {
             return Err(Error::Forbidden(
                 "this instance is a node group's machine, which a tenant may only look at",
@@ -60,6 +72,17 @@ impl Located {
         }
         Ok(())
     }
+}
+
+/// Refuses what would turn a node group's machine into something that its group does not know.
+pub(super) fn refuse_machine(instance: &Value, remedy: &str) -> Result<(), Error> {
+    if machines::is_machine(instance) {
+        return Err(Error::refused(
+            Kind::Invalid,
+            format!("this instance is a node group's machine; {remedy}"),
+        ));
+    }
+    Ok(())
 }
 
 impl HostClient {
@@ -170,7 +193,16 @@ impl Hosts {
             // The host matches a filter against the user data too, which could be guessed piece by piece.
             Ok(instances) => {
                 let is_shown = |instance: &Value| !asks_for_config || !machines::is_machine(instance);
-                Ok(instances.into_iter().filter(is_shown).map(|instance| host.stamp(instance)).collect())
+                let is_spare = |instance: &Value| {
+                    let text = |field: &str| instance[field].as_str().unwrap_or_default().to_owned();
+                    let under_way = scope.fleet.move_of(&(text("project"), text("name")));
+                    under_way.is_some_and(|(from, under_way)| under_way.spare_host(from) == id)
+                };
+                Ok(instances
+                    .into_iter()
+                    .filter(|instance| is_shown(instance) && !is_spare(instance))
+                    .map(|instance| host.stamp(instance))
+                    .collect())
             }
             // The project is yet to be made there, for an instance that is only reserved.
             Err(lxd::Error::Refused(404, _)) => Ok(Vec::new()),
@@ -199,12 +231,23 @@ impl Hosts {
         self.operate(scope, name, Method::POST, &["exec"], &body).await
     }
 
+    /// Attaches to an instance's console.
+    pub async fn console(
+        self: &Arc<Self>,
+        scope: &Scope,
+        name: &str,
+        body: Value,
+    ) -> Result<Operation, Error> {
+        let body = if scope.is_tenant() { tenant::console(&body)? } else { body };
+        self.operate(scope, name, Method::POST, &["console"], &body).await
+    }
+
     /// Deletes an instance.
     pub async fn delete_instance(self: &Arc<Self>, scope: &Scope, name: &str) -> Result<Operation, Error> {
         self.operate(scope, name, Method::DELETE, &[], &Value::Null).await
     }
 
-    async fn operate(
+    pub(super) async fn operate(
         self: &Arc<Self>,
         scope: &Scope,
         name: &str,
@@ -216,7 +259,7 @@ impl Hosts {
         let winds_down = method == Method::DELETE || body["action"] == "stop";
         let instance =
             self.locate(scope, name, if winds_down { Need::Ownership } else { Need::Restrictions }).await?;
-        instance.require_own(scope).await?;
+        instance.require_changeable(scope).await?;
         let operation = instance
             .host
             .client()
@@ -224,35 +267,5 @@ impl Hosts {
             .await
             .map_err(|error| instance.host.error(error))?;
         Ok(self.follow(instance.host, scope, operation, None).await)
-    }
-
-    /// Reads what `lxc launch` looks up beforehand (an image, pool, network or profile) from the first
-    /// host that has it. Those that the launch could go to are asked first.
-    pub async fn look_up(&self, scope: &Scope, target: &str, segments: &[&str]) -> Result<Value, Error> {
-        let eligible: Vec<_> = scope.placement(&scope.fleet, target)?.eligible().collect();
-        let usable =
-            scope.fleet.hosts.iter().filter(|(_, host)| host.offline.is_none() && scope.project.admits(host));
-        let others: Vec<_> = usable.map(|(id, _)| *id).filter(|id| !eligible.contains(id)).collect();
-        let project = match segments.first() {
-            Some(&"images") => scope.project.image_project(&scope.name),
-            Some(&"profiles") => &scope.name,
-            _ => DEFAULT_PROJECT,
-        };
-        let need = if scope.caller.grant.read_only { Need::Ownership } else { Need::Launch };
-        for id in eligible.into_iter().chain(others) {
-            let host = self.host(&scope.fleet, id).await?;
-            if project == scope.name && self.prepare(&host, &scope.name, need).await.is_err() {
-                continue;
-            }
-            if let Ok(found) = host.client().get(&Path::new(segments).with("project", project)).await {
-                return Ok(found);
-            }
-        }
-        let kind = segments.first().unwrap_or(&"").trim_end_matches('s').replace('-', " ");
-        let name = quoted(segments.last().unwrap_or(&""));
-        Err(Error::refused(
-            Kind::Missing,
-            format!("no host that is online and open to the project has the {kind} {name}"),
-        ))
     }
 }

@@ -1,11 +1,13 @@
 //! Placing a new instance, and handing it to its host.
 
+use std::collections::btree_map;
 use std::sync::Arc;
 
 use http::Method;
+use nodeherd_core::hosts::fit::{Fit, Fits};
 use nodeherd_core::hosts::instance::{self, Entry};
 use nodeherd_core::hosts::placement::{Choice, Placement};
-use nodeherd_core::hosts::{Fleet, image, tenant};
+use nodeherd_core::hosts::{Fleet, Host, Id, image, tenant};
 use nodeherd_core::model::problem::Kind;
 use nodeherd_core::model::text::quoted;
 use nodeherd_drivers::lxd::{self, Path};
@@ -15,6 +17,7 @@ use serde_json::{Value, json};
 use super::{HostClient, Hosts, Need, Operation, Scope};
 use crate::Error;
 use crate::auth::require_writer;
+use crate::hosts::survey::local_image;
 
 /// How many hosts are tried, where each turns out not to be eligible before anything is sent to it.
 const ATTEMPTS: usize = 3;
@@ -29,15 +32,14 @@ impl Scope {
         let mut body = if self.is_tenant() { tenant::launch(&self.project, &body)? } else { body };
         match body["source"]["type"].as_str() {
             Some("image" | "none") => {}
-            Some("copy" | "migration") => {
-                return Err(Error::NotServed(
-                    "instances are not copied or moved here; ask their host".into(),
-                ));
+            Some("migration") => {
+                let remedy = "instances come from no other server here; copy it to one of the hosts, where nodeherd finds it";
+                return Err(Error::NotServed(remedy.into()));
             }
             _ => {
                 return Err(Error::refused(
                     Kind::Malformed,
-                    "an instance needs a source of the type image or none",
+                    "an instance needs a source of the type image, copy or none",
                 ));
             }
         }
@@ -58,9 +60,23 @@ impl Scope {
         }
         Ok((body, name))
     }
+
+    /// The hosts that are online, and that the project may use.
+    pub(super) fn usable_hosts(&self, fleet: &Fleet) -> impl Iterator<Item = Id> + use<> {
+        let is_usable = |host: &Host| {
+            host.offline.is_none() && self.project.admits(host) && !self.project.is_shut_out_of(host)
+        };
+        fleet
+            .hosts
+            .iter()
+            .filter(|(_, host)| is_usable(host))
+            .map(|(id, _)| *id)
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
 }
 
-fn require_free(fleet: &Fleet, namesakes: &[Entry]) -> Result<(), Error> {
+pub(super) fn require_free(fleet: &Fleet, namesakes: &[Entry]) -> Result<(), Error> {
     match namesakes.iter().find(|entry| fleet.owns(entry)).map(|entry| &entry.address) {
         Some((project, name)) => Err(Error::refused(
             Kind::Invalid,
@@ -72,13 +88,20 @@ fn require_free(fleet: &Fleet, namesakes: &[Entry]) -> Result<(), Error> {
 
 impl Hosts {
     /// Says where an instance would go, and why each host is or is not eligible. It reserves nothing.
-    pub async fn preview_launch(&self, scope: &Scope, target: &str, body: Value) -> Result<Choice, Error> {
-        let (_, name) = scope.request(body)?;
+    pub async fn preview_launch(
+        self: &Arc<Self>,
+        scope: &Scope,
+        target: &str,
+        body: Value,
+    ) -> Result<Choice, Error> {
+        let (body, name) = scope.request(body)?;
         self.refresh_hosts().await?;
         let fleet = self.context.store.fleet().await?;
         let load = self.context.store.load_of_hosts().await?;
         require_free(&fleet, &self.context.store.instances(Instances::Named(&scope.name, &name)).await?)?;
-        Ok(scope.placement(&fleet, target)?.explain(&load))
+        let placement = scope.placement(&fleet, target)?;
+        let fits = self.survey(scope, placement.eligible().collect(), &body).await;
+        Ok(placement.knowing(&fits).explain(&load))
     }
 
     /// Places an instance and has its host create it.
@@ -89,14 +112,31 @@ impl Hosts {
         body: Value,
     ) -> Result<Operation, Error> {
         require_writer(&scope.caller)?;
+        if body["source"]["type"] == "copy" {
+            return self.copy(scope, target, body).await;
+        }
         let (mut body, name) = scope.request(body)?;
         self.refresh_hosts().await?;
         let mut attempts = 1;
+        let mut fits = Fits::new();
         let (host, entry) = loop {
-            let (fleet, entry) = self.reserve(scope, target, &name).await?;
+            let (fleet, entry) = self.reserve(scope, target, &name, &fits).await?;
             let host = self.host(&fleet, entry.host).await?;
-            let Err(error) = self.ready(scope, &fleet, &host, &mut body).await else { break (host, entry) };
+            // Hosts are asked one by one, best first, since the first nearly always will do.
+            let attempt = async {
+                if let btree_map::Entry::Vacant(unasked) = fits.entry(host.id)
+                    && *unasked.insert(self.fit(scope, &host, &body).await?) != Fit::Fits
+                {
+                    return Ok(false);
+                }
+                self.ready(scope, &fleet, &host, &mut body).await.map(|()| true)
+            };
+            let taken = attempt.await;
+            if matches!(taken, Ok(true)) {
+                break (host, entry);
+            }
             self.record_instances(&[], &[entry]).await?;
+            let Err(error) = taken else { continue };
             match host.client().health().await {
                 Ok(_) => self.refresh_instances(&host).await,
                 Err(why) => self.set_offline(&host, Some(why.to_string())).await?,
@@ -107,9 +147,32 @@ impl Hosts {
             }
             attempts += 1;
         };
+        self.create(scope, host, entry, &body).await
+    }
+
+    /// Has the host make the instance for which it has a reservation.
+    pub(super) async fn create(
+        self: &Arc<Self>,
+        scope: &Scope,
+        host: HostClient,
+        entry: Entry,
+        body: &Value,
+    ) -> Result<Operation, Error> {
         let entry = self.confirm(scope, entry).await?;
         let path = host.client().aimed(Path::new(&["instances"]).with("project", &scope.name));
-        match host.client().start(Method::POST, &path, &body).await {
+        self.fill_reservation(scope, host, entry, &path, body).await
+    }
+
+    /// Posts the request by which a reserved name comes to exist.
+    pub(super) async fn fill_reservation(
+        self: &Arc<Self>,
+        scope: &Scope,
+        host: HostClient,
+        entry: Entry,
+        path: &Path,
+        body: &Value,
+    ) -> Result<Operation, Error> {
+        match host.client().start(Method::POST, path, body).await {
             Ok(operation) => Ok(self.follow(host, scope, operation, Some(entry)).await),
             Err(error) => {
                 // With no answer the host may be at work. The reservation stays until a listing knows.
@@ -122,11 +185,17 @@ impl Hosts {
     }
 
     /// Decides and reserves in one transaction, so that the next launch counts this one.
-    async fn reserve(&self, scope: &Scope, target: &str, name: &str) -> Result<(Arc<Fleet>, Entry), Error> {
+    pub(super) async fn reserve(
+        &self,
+        scope: &Scope,
+        target: &str,
+        name: &str,
+        fits: &Fits,
+    ) -> Result<(Arc<Fleet>, Entry), Error> {
         let mut write = self.context.store.begin().await?;
         let fleet = write.fleet().await?;
         let load = write.load_of_hosts().await?;
-        let host = scope.placement(&fleet, target)?.choose(&load)?;
+        let host = scope.placement(&fleet, target)?.knowing(fits).choose(&load)?;
         require_free(&fleet, &write.instances(Instances::Named(&scope.name, name)).await?)?;
         let entry =
             Entry { host, address: (scope.name.clone(), name.into()), reserved_at: Some(self.context.now()) };
@@ -171,37 +240,20 @@ impl Hosts {
                 body["source"]["server"] = json!(server);
             }
         }
-        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
-        let source = &body["source"];
-        let image = text(&source["fingerprint"])
-            .or_else(|| text(&source["alias"]))
-            .filter(|_| text(&source["server"]).is_none());
-        let (Some(image), kind) = (image, text(&body["type"]).unwrap_or_default()) else { return Ok(()) };
-        if let Some(fingerprint) =
-            host.client().image(&scope.name, &image, &kind).await.map_err(|error| host.error(error))?
-        {
-            body["source"]["fingerprint"] = json!(fingerprint);
+        let Some(image) = local_image(body).map(String::from) else { return Ok(()) };
+        if let Some((holder, fingerprint)) = self.find_image(scope, fleet, host, body).await? {
+            if holder.id == host.id {
+                body["source"]["fingerprint"] = json!(fingerprint);
+            } else {
+                // Standalone hosts share no images, so this one pulls it from one that has it.
+                let offer =
+                    holder.client().offer_image(scope.project.image_project(&scope.name), &fingerprint).await;
+                body["source"] = offer.map_err(|error| holder.error(error))?;
+            }
             return Ok(());
         }
-        // Standalone hosts share no images, so this one pulls it from one that has it.
-        let project = scope.project.image_project(&scope.name);
-        for (id, _) in fleet.hosts.iter().filter(|(id, other)| {
-            **id != host.id
-                && other.offline.is_none()
-                && scope.project.admits(other)
-                && !scope.project.is_shut_out_of(other)
-        }) {
-            let other = self.host(fleet, *id).await?;
-            if let Ok(Some(fingerprint)) = other.client().image(project, &image, &kind).await {
-                body["source"] = other
-                    .client()
-                    .offer_image(project, &fingerprint)
-                    .await
-                    .map_err(|error| other.error(error))?;
-                return Ok(());
-            }
-        }
-        let for_kind = if kind == "virtual-machine" { " as an image for virtual machines" } else { "" };
+        let for_kind =
+            if body["type"] == "virtual-machine" { " as an image for virtual machines" } else { "" };
         let remedy = "import it into one with `lxc image import` or `incus image import`";
         Err(Error::refused(
             Kind::Missing,

@@ -4,12 +4,18 @@
 //! launch: place and reserve (one transaction) -> prepare the project on the host -> forward -> follow the operation
 //! ```
 
+mod catalog;
+mod copy;
 mod edit;
 mod enrolment;
+mod evacuation;
 mod health;
+mod instance_edits;
 mod instances;
 mod launch;
+mod moves;
 mod operation;
+mod survey;
 
 mod operations;
 mod prepare;
@@ -18,7 +24,9 @@ mod sharing;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
+use nodeherd_core::hosts::fit::Fit;
 use nodeherd_core::hosts::{DEFAULT_PROJECT, Endpoint, Fleet, Host, Id, Project};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::Secret;
@@ -34,10 +42,13 @@ pub use nodeherd_drivers::lxd::{Path as HostPath, TrustToken as HostToken, finge
 
 pub use self::edit::{Targets, Usage};
 pub use self::enrolment::{Enrolled, Enrolment};
+pub use self::instance_edits::InstanceEdit;
 pub use self::instances::{InstanceFilter, Located};
 
 pub use self::operation::Operation;
 pub use self::prepare::Need;
+
+const CHANGED_MEANWHILE: &str = "it has changed since it was read; read it again";
 
 const IDENTITY: &str = "lxd_client_identity";
 
@@ -50,6 +61,8 @@ struct Link {
     refreshing: tokio::sync::Mutex<()>,
     /// Held while a project is put in place on it.
     preparing: tokio::sync::Mutex<()>,
+    /// How it lately suited the machines of groups, by the hash of their request.
+    fits: Mutex<HashMap<String, (Instant, Fit)>>,
 }
 
 /// One host, ready to be asked.
@@ -78,6 +91,7 @@ impl HostClient {
             lxd::Error::Unreachable(why) => {
                 Error::Unavailable(format!("host {name} cannot be reached: {why}"))
             }
+            lxd::Error::Refused(412, _) => Error::Stale(CHANGED_MEANWHILE),
             lxd::Error::Refused(code, why) => {
                 let kind = match code {
                     403 => Kind::Forbidden,
@@ -105,6 +119,11 @@ impl Scope {
     /// Whether the caller is confined to this project.
     pub fn is_tenant(&self) -> bool {
         self.caller.grant.project.is_some()
+    }
+
+    /// The settings of its project.
+    pub fn project(&self) -> &Project {
+        &self.project
     }
 }
 
@@ -209,10 +228,10 @@ impl Hosts {
         }
         let client = self.dial(&host.endpoint).await?;
         let endpoint = host.endpoint.clone();
-        let (refreshing, preparing) = Default::default();
+        let (refreshing, preparing, fits) = Default::default();
         let mut links = lock(&self.links);
         let link = links.remove(&id).filter(is_current);
-        let link = link.unwrap_or_else(|| Arc::new(Link { client, endpoint, refreshing, preparing }));
+        let link = link.unwrap_or_else(|| Arc::new(Link { client, endpoint, refreshing, preparing, fits }));
         links.insert(id, link.clone());
         Ok(HostClient { id, host, link })
     }

@@ -18,6 +18,8 @@ pub struct Operation {
     pub project: String,
     /// Whether a tenant started it. The streams of an admin's exec are not the tenants' to join.
     pub(super) by_tenant: bool,
+    /// False if nodeherd does the work, and the host knows nothing of it.
+    pub(super) runs_on_host: bool,
     /// What LXD says of it.
     pub body: Arc<Value>,
 }
@@ -54,4 +56,14 @@ pub(super) struct OperationOrigin {
     pub reservation: Option<Entry>,
     /// Whether this process started it.
     pub is_own: bool,
+    pub worker: Worker,
+}
+
+/// Who does the work of an operation.
+pub(super) enum Worker {
+    Host,
+    /// A task of this process.
+    Task(tokio::task::JoinHandle<Result<(), crate::error::Error>>),
+    /// The replica of this identity.
+    Replica(String),
 }

@@ -7,10 +7,11 @@ use std::collections::{HashMap, hash_map};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use http::Method;
 use nodeherd_core::hosts::instance::Entry;
 use nodeherd_core::hosts::missing;
+use nodeherd_core::model::problem::Kind;
 use nodeherd_drivers::lxd::{self, Path};
 use nodeherd_store::replicas::SharedOperation;
 use serde_json::{Value, json};
@@ -19,6 +20,7 @@ use tokio::sync::{broadcast, watch};
 use super::operation::OperationOrigin;
 use super::sharing::{self, Start};
 use super::{HostClient, Hosts, Operation, Scope};
+use crate::hosts::operation::Worker;
 use crate::{Error, lock};
 
 /// How long an operation can still be read after its end.
@@ -59,14 +61,73 @@ impl Hosts {
         let operation = Operation {
             body: Arc::new(host.stamp(body)),
             host,
+            runs_on_host: true,
             project: scope.name.clone(),
             by_tenant: scope.is_tenant(),
         };
-        let shared = sharing::start(&operation, reservation.as_ref());
-        self.track(operation.clone(), OperationOrigin { shared: shared.clone(), reservation, is_own: true });
+        let shared = sharing::start(&operation, reservation.as_ref(), None);
+        self.track(
+            operation.clone(),
+            OperationOrigin { shared: shared.clone(), reservation, is_own: true, worker: Worker::Host },
+        );
         // Before the answer, since the caller's next request may go to another replica.
         self.share(&shared).await;
         operation
+    }
+
+    /// Does some work in the background, and shows it to callers as an operation about `host`.
+    pub(crate) async fn run_operation(
+        self: &Arc<Self>,
+        host: HostClient,
+        scope: &Scope,
+        description: &str,
+        instance: Option<&str>,
+        work: BoxFuture<'static, Result<(), Error>>,
+    ) -> Operation {
+        let now = self.context.now();
+        let body = json!({
+            "id": uuid::Uuid::new_v4().to_string(),
+            "class": "task",
+            "description": description,
+            "created_at": now,
+            "updated_at": now,
+            "status": "Running",
+            "status_code": 103,
+            "resources": {"instances": Vec::from_iter(instance.map(|name| format!("/1.0/instances/{name}")))},
+            "may_cancel": false,
+            "err": "",
+            "location": host.name(),
+        });
+        let operation = Operation {
+            body: Arc::new(body),
+            host,
+            runs_on_host: false,
+            project: scope.name.clone(),
+            by_tenant: scope.is_tenant(),
+        };
+        let shared = sharing::start(&operation, None, Some(&self.context.lease_identity.identity));
+        self.share(&shared).await;
+        let worker = Worker::Task(tokio::spawn(work));
+        self.track(operation.clone(), OperationOrigin { shared, reservation: None, is_own: true, worker });
+        operation
+    }
+
+    /// How an operation ends whose work another replica does.
+    async fn outcome_at_replica(&self, operation: &Operation, replica: &str) -> Arc<Value> {
+        loop {
+            let replicas = self.context.store.replicas().await;
+            if let Some(body) = self.shared_outcome(operation.id()).await {
+                return body;
+            }
+            if replicas.is_ok_and(|all| all.iter().all(|(identity, _)| identity != replica)) {
+                return lost(
+                    &operation.body,
+                    "the server that ran it has stopped; see where the instances are with `list`",
+                )
+                .into();
+            }
+            tokio::time::sleep(IDLE).await;
+        }
     }
 
     /// Makes an operation known here, unless it is already, and sees it through.
@@ -100,6 +161,25 @@ impl Hosts {
     }
 
     async fn see_through(
+        &self,
+        mut operation: Operation,
+        mut origin: OperationOrigin,
+        tell: impl Fn(&Operation),
+    ) {
+        operation.body = match &mut origin.worker {
+            Worker::Host => return self.follow_on_host(operation, origin, tell).await,
+            Worker::Replica(replica) => self.outcome_at_replica(&operation, replica).await,
+            Worker::Task(task) => Arc::new(match task.await {
+                Ok(Ok(())) => ended(&operation.body, "Success", 200, ""),
+                Ok(Err(error)) => lost(&operation.body, &error.to_string()),
+                Err(error) => lost(&operation.body, &error.to_string()),
+            }),
+        };
+        tell(&operation);
+        self.share(&sharing::end(origin.shared, &operation)).await;
+    }
+
+    async fn follow_on_host(
         &self,
         mut operation: Operation,
         origin: OperationOrigin,
@@ -167,6 +247,9 @@ impl Hosts {
         if !operation.is_open_to(scope) {
             return Err(Error::Forbidden("this credential cannot cancel that operation"));
         }
+        if !operation.runs_on_host {
+            return Err(Error::refused(Kind::Malformed, "a move cannot be cancelled"));
+        }
         let path = lxd::Path::new(&["operations", operation.id()]).with("project", &operation.project);
         let cancelled = operation.host.client().send(Method::DELETE, &path, &Value::Null).await;
         cancelled.map_err(|error| operation.host.error(error))
@@ -231,7 +314,7 @@ impl Hosts {
             return Ok(());
         };
         let host = self.host(&fleet, shared.host).await?;
-        let Start { project, by_tenant, reservation, mut body } = start;
+        let Start { project, by_tenant, reservation, mut body, replica } = start;
         if shared.outcome.is_none() && body["class"] == "websocket" {
             let path = Path::new(&["operations", &shared.id]).with("project", &project);
             if let Ok(Ok(whole)) = tokio::time::timeout(FIRST_LOOK, host.client().get(&path)).await {
@@ -240,8 +323,17 @@ impl Hosts {
         }
         let reservation =
             reservation.map(|(address, reserved_at)| Entry { host: host.id, address, reserved_at });
-        let operation = Operation { host, project, by_tenant, body: Arc::new(body) };
-        self.track(operation, OperationOrigin { shared, reservation, is_own: false });
+        let operation =
+            Operation { host, project, by_tenant, runs_on_host: replica.is_none(), body: Arc::new(body) };
+        self.track(
+            operation,
+            OperationOrigin {
+                shared,
+                reservation,
+                is_own: false,
+                worker: replica.map_or(Worker::Host, Worker::Replica),
+            },
+        );
         Ok(())
     }
 
@@ -260,9 +352,13 @@ impl Hosts {
 }
 
 fn lost(last_seen: &Value, why: &str) -> Value {
-    let failure = [("status", json!("Failure")), ("status_code", json!(400)), ("err", json!(why))];
+    ended(last_seen, "Failure", 400, why)
+}
+
+fn ended(last_seen: &Value, status: &str, code: u16, error: &str) -> Value {
+    let end = [("status", json!(status)), ("status_code", json!(code)), ("err", json!(error))];
     let fields = last_seen.as_object().cloned().unwrap_or_default().into_iter();
-    fields.chain(failure.map(|(field, value)| (field.to_owned(), value))).collect()
+    fields.chain(end.map(|(field, value)| (field.to_owned(), value))).collect()
 }
 
 /// How often the store is asked for new operations while somebody listens for events, and while nobody does.

@@ -37,6 +37,9 @@ pub(super) struct Start {
     pub(super) by_tenant: bool,
     pub(super) reservation: Option<(Address, Option<Timestamp>)>,
     pub(super) body: Value,
+    /// The replica that does the work, unless the host does.
+    #[serde(default)]
+    pub(super) replica: Option<String>,
 }
 
 fn storable(operation: &Operation) -> Value {
@@ -47,12 +50,17 @@ fn storable(operation: &Operation) -> Value {
     body
 }
 
-pub(super) fn start(operation: &Operation, reservation: Option<&Entry>) -> SharedOperation {
+pub(super) fn start(
+    operation: &Operation,
+    reservation: Option<&Entry>,
+    replica: Option<&str>,
+) -> SharedOperation {
     let start = Start {
         project: operation.project.clone(),
         by_tenant: operation.by_tenant,
         reservation: reservation.map(|entry| (entry.address.clone(), entry.reserved_at)),
         body: storable(operation),
+        replica: replica.map(Into::into),
     };
     SharedOperation {
         id: operation.id().into(),

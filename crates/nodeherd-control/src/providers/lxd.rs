@@ -1,14 +1,19 @@
 //! The `lxd` driver: a group's machines as instances on the enrolled hosts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use http::Method;
+use nodeherd_core::hosts::fit::Fits;
 use nodeherd_core::hosts::instance::Entry;
+use nodeherd_core::hosts::placement::Placement;
 use nodeherd_core::hosts::{Fleet, Id};
 use nodeherd_core::machine::metadata::MetadataEdit;
-use nodeherd_core::machine::{MachineListing, ObservedMachine, Power, ProviderError, StepOutcome, Template};
+use nodeherd_core::machine::{
+    MachineListing, Marks, ObservedMachine, Power, ProviderError, StepOutcome, Template,
+};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::Secret;
 use nodeherd_core::model::machine::{HostOrRegion, Machine, Quantities};
@@ -161,6 +166,25 @@ impl Provider for LxdProvider {
                 }
             }
             None
+        })
+    }
+
+    fn fits<'a>(
+        &'a self,
+        template: &'a Template,
+        reached: &'a BTreeSet<HostOrRegion>,
+    ) -> BoxFuture<'a, Fits> {
+        Box::pin(async move {
+            let Ok(scope) = self.hosts.scope(Caller::LOCAL, Some(&self.project)).await else {
+                return Fits::new();
+            };
+            let Ok(placement) = Placement::new(&scope.fleet, scope.project(), &template.target, true) else {
+                return Fits::new();
+            };
+            let hosts =
+                placement.eligible().filter(|id| reached.contains(&HostOrRegion::Host(*id))).collect();
+            let request = machines::creation(template, &Marks::default(), &Secret::new(""));
+            self.hosts.survey_lately(&scope, hosts, &request).await
         })
     }
 

@@ -10,6 +10,7 @@ use nodeherd_core::machine::{ErrorClass, MachineListing, ProviderError, StepOutc
 use nodeherd_core::model::cluster::{ClusterState, Secret};
 use nodeherd_core::model::machine::{HostOrRegion, Machine, Quantities};
 use nodeherd_core::model::machine_spec::{Driver, cloud_credential};
+use nodeherd_core::model::spread::Spread;
 use nodeherd_core::model::text::{digest, quoted};
 use nodeherd_drivers::openstack::{Cloud, Connection, Creation, Error, Nova, Server};
 
@@ -75,6 +76,13 @@ impl OpenstackProvider {
         Ok(self.connection.nova_in(location))
     }
 
+    /// An empty server group costs nothing but quota, so a failure here holds no machine up.
+    async fn tidy(&self, nova: &Nova) {
+        if let Err(error) = nova.delete_empty_server_groups(&self.cluster).await {
+            tracing::warn!(cloud = self.cloud, "cannot delete empty server groups: {error}");
+        }
+    }
+
     async fn list_servers(&self) -> Result<MachineListing, Error> {
         let nova = self.connection.nova().await?;
         let location = HostOrRegion::Cloud(nova.location().into());
@@ -108,7 +116,10 @@ impl OpenstackProvider {
         Ok(match server {
             Some(server) if is_it(&server) => Ok(server),
             Some(_) => Err(StepOutcome::Disowned),
-            None => Err(StepOutcome::Absent),
+            None => {
+                self.tidy(nova).await;
+                Err(StepOutcome::Absent)
+            }
         })
     }
 
@@ -126,8 +137,9 @@ impl OpenstackProvider {
         let marks = &template.marks(machine);
         let zone = machine.zone.as_deref();
         let metadata = &template.metadata;
+        let spreads = template.spread == Spread::Hosts;
         self.nova(machine)?
-            .create(&Creation { marks, flavor, image, zone, settings, metadata, user_data })
+            .create(&Creation { marks, spreads, flavor, image, zone, settings, metadata, user_data })
             .await
     }
 }
@@ -156,7 +168,13 @@ impl Provider for OpenstackProvider {
             Err(error) if error.leaves_doubt() => StepOutcome::Failed(classified(&error)),
             Err(error) => StepOutcome::Refused(classified(&error)),
         };
-        self.make(machine, template, user_data).map(outcome).boxed()
+        Box::pin(async move {
+            let outcome = outcome(self.make(machine, template, user_data).await);
+            if let (StepOutcome::Refused(_), Ok(nova)) = (&outcome, self.nova(machine)) {
+                self.tidy(&nova).await;
+            }
+            outcome
+        })
     }
 
     /// Nova starts what it makes, so no listing asks for this.

@@ -1,6 +1,6 @@
 //! Choosing the driver of a scope.
 
-use nodeherd_core::machine::{MachineListing, flavors_to_look_up};
+use nodeherd_core::machine::{MachineListing, Template, flavors_to_look_up};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::machine::ProviderScope;
 
@@ -37,6 +37,11 @@ impl Providers {
                 for flavor in flavors_to_look_up(state, scope) {
                     let capacity = provider.capacity(flavor.as_deref()).await;
                     listing.capacities.extend(capacity.map(|capacity| (flavor, capacity)));
+                }
+                let templates = state.groups.values().filter_map(|group| Template::new(state, group));
+                for template in templates.filter(|template| template.scope == *scope).collect::<Vec<_>>() {
+                    let fits = provider.fits(&template, &listing.reached).await;
+                    listing.fits.insert(template.group, fits);
                 }
                 listing
             }

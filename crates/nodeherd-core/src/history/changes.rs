@@ -109,7 +109,13 @@ fn changes_in<K: Ord, V>(
 /// What differs between two states of the hosts, host groups and projects, besides their health.
 pub fn fleet_changes(before: &Fleet, after: &Fleet) -> Vec<String> {
     let hosts = changes_in([&before.hosts, &after.hosts], |host| {
-        let mut fields = json!(Host { offline: None, foreign_projects: Vec::new(), ..host.clone() });
+        let mut fields = json!(Host {
+            offline: None,
+            foreign_projects: Vec::new(),
+            moves: Vec::new(),
+            evacuated: BTreeSet::new(),
+            ..host.clone()
+        });
         fields["groups"] = json!(host.groups);
         (format!("host {}", host.name), fields)
     });

@@ -4,16 +4,22 @@
 //! nothing. Edits may pass through a state in which a host has no group; [`Fleet::check`] is the one
 //! gate that every write passes.
 
+pub mod catalog;
 mod declare;
 mod edit;
+pub mod evacuation;
+pub mod fit;
 pub mod image;
 pub mod instance;
+pub mod moves;
 pub mod placement;
 mod project;
 mod project_keys;
+pub mod requests;
 pub mod tenant;
+mod topology;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -86,6 +92,12 @@ pub struct Host {
     pub draining: bool,
     /// The projects on it, besides `default`, that are someone else's.
     pub foreign_projects: Vec<String>,
+    /// The instances that are on their way from it to another host.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<moves::Move>,
+    /// The instances that a drain has moved off it, and that can be brought back.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub evacuated: BTreeSet<instance::Address>,
     /// Its groups, in order of id. They are stored in a table of their own.
     #[serde(skip)]
     pub groups: Vec<Id>,
@@ -187,7 +199,11 @@ impl Fleet {
     /// Whether an instance belongs to our project of that name, and not to a namesake on its host.
     pub fn owns(&self, entry: &instance::Entry) -> bool {
         let both = self.projects.get(&entry.address.0).zip(self.hosts.get(&entry.host));
-        both.is_some_and(|(project, host)| !project.is_shut_out_of(host))
+        let is_spare = || {
+            self.move_of(&entry.address)
+                .is_some_and(|(from, under_way)| under_way.spare_host(from) == entry.host)
+        };
+        both.is_some_and(|(project, host)| !project.is_shut_out_of(host)) && !is_spare()
     }
 
     /// Refuses a state in which some host is in no group.
@@ -220,6 +236,8 @@ impl Fleet {
                 endpoint: Endpoint::default(),
                 config: Config::new(),
                 foreign_projects: Vec::new(),
+                moves: Vec::new(),
+                evacuated: BTreeSet::new(),
                 offline: host.offline.as_ref().map(|_| "it does not answer".into()),
                 groups: host.groups.iter().copied().filter(|group| project.allows(*group)).collect(),
                 ..Host::clone(host)

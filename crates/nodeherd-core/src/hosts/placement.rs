@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use super::{Fleet, Host, Id, Project, Scheduling};
+use crate::hosts::fit::{Fit, Fits};
 use crate::model::problem::{Kind, Problem};
 use crate::model::text::{quoted, some_of};
 
@@ -18,7 +19,7 @@ enum Target {
 }
 
 /// Why a host is not eligible.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Objection {
     /// Another host is the target, or a group that it is not in.
     NotTargeted,
@@ -34,6 +35,8 @@ pub enum Objection {
     Draining,
     /// It failed its last health check.
     Offline,
+    /// It cannot run this instance, for this reason.
+    Unfit(String),
 }
 
 impl fmt::Display for Objection {
@@ -45,7 +48,7 @@ impl fmt::Display for Objection {
             Self::Manual => "scheduler.instance is manual",
             Self::GroupOnly => "scheduler.instance is group, and no group is the target",
             Self::Draining => "being drained",
-            Self::Offline => "offline",
+            Self::Offline => "offline", Self::Unfit(why) => why,
         })
     }
 }
@@ -57,6 +60,8 @@ pub struct Choice {
     pub chosen: Result<String, Problem>,
     /// Each host's name and load, and why it is not eligible.
     pub hosts: Vec<(String, usize, Option<Objection>)>,
+    /// What each host lacks that is eligible, and short of room.
+    pub shortages: BTreeMap<String, String>,
 }
 
 /// A launch whose target the caller may use.
@@ -66,7 +71,10 @@ pub struct Placement<'a> {
     project: &'a Project,
     target: Target,
     is_admin: bool,
+    fits: &'a Fits,
 }
+
+static NOTHING_KNOWN: Fits = Fits::new();
 
 impl<'a> Placement<'a> {
     /// Checks a target: empty, a host, or `@GROUP`. A group that is not allowed is refused alike
@@ -100,7 +108,18 @@ impl<'a> Placement<'a> {
                 _ => return forbidden(outside()),
             },
         };
-        Ok(Self { fleet, project, target, is_admin })
+        Ok(Self { fleet, project, target, is_admin, fits: &NOTHING_KNOWN })
+    }
+
+    /// Goes by how well the hosts suit the instance. One that has not been asked is taken to suit it.
+    #[must_use]
+    pub fn knowing(self, fits: &'a Fits) -> Self {
+        Self { fits, ..self }
+    }
+
+    /// What a host lacks, if it is short of room for the instance.
+    pub fn shortage(&self, id: Id) -> Option<&'a str> {
+        if let Some(Fit::Short(what)) = self.fits.get(&id) { Some(what) } else { None }
     }
 
     /// Whether a host is within the target.
@@ -121,7 +140,11 @@ impl<'a> Placement<'a> {
             (Target::Any, Scheduling::Group) => Some(Objection::GroupOnly),
             _ if self.project.is_shut_out_of(host) => Some(Objection::ForeignProject),
             _ if host.draining => Some(Objection::Draining),
-            _ => host.offline.as_ref().map(|_| Objection::Offline),
+            _ if host.offline.is_some() => Some(Objection::Offline),
+            _ => match self.fits.get(&id)? {
+                Fit::Unfit(why) => Some(Objection::Unfit(why.clone())),
+                Fit::Fits | Fit::Short(_) => None,
+            },
         }
     }
 
@@ -137,12 +160,15 @@ impl<'a> Placement<'a> {
             (host.name.clone(), load.get(id).copied().unwrap_or_default(), self.objection(*id, host))
         };
         let name = |id| self.fleet.hosts.get(&id).map(|host| host.name.clone()).unwrap_or_default();
-        Choice { chosen: self.choose(load).map(name), hosts: hosts.map(verdict).collect() }
+        let shortages =
+            self.eligible().filter_map(|id| Some((name(id), self.shortage(id)?.to_owned()))).collect();
+        Choice { chosen: self.choose(load).map(name), shortages, hosts: hosts.map(verdict).collect() }
     }
 
     /// The eligible host with the fewest instances. Among equals it is the one enrolled first.
     pub fn choose(&self, load: &Load) -> Result<Id, Problem> {
-        self.eligible().min_by_key(|id| load.get(id).copied().unwrap_or_default()).ok_or_else(|| {
+        let rank = |id: &Id| (self.shortage(*id).is_some(), load.get(id).copied().unwrap_or_default());
+        self.eligible().min_by_key(rank).ok_or_else(|| {
             let mut hosts: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for (id, host) in &self.fleet.hosts {
                 let objection = self.objection(*id, host).filter(|objection| {

@@ -73,6 +73,35 @@ struct Exec {
     cwd: String,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Console {
+    #[serde(rename = "type")]
+    kind: String,
+    width: u16,
+    height: u16,
+    force: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Snapshot {
+    name: String,
+    stateful: bool,
+    expires_at: Option<String>,
+}
+
+/// All that an edit, a restore or a copy can set on an instance.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Settings {
+    description: String,
+    ephemeral: bool,
+    profiles: Option<Vec<String>>,
+    config: Option<Config>,
+    devices: Option<Devices>,
+}
+
 fn read<T: serde::de::DeserializeOwned>(body: &Value) -> Result<T, Problem> {
     T::deserialize(body).map_err(|error| {
         Problem::new(Kind::Malformed, format!("the body has the wrong shape: {:.300}", error.to_string()))
@@ -179,4 +208,102 @@ pub fn state(body: &Value) -> Result<Value, Problem> {
 /// that would write to the host.
 pub fn exec(body: &Value) -> Result<Value, Problem> {
     read::<Exec>(body).map(|exec| json!(exec))
+}
+
+/// The body of a request for a console.
+pub fn console(body: &Value) -> Result<Value, Problem> {
+    read::<Console>(body).map(|console| json!(console))
+}
+
+/// The body that takes a snapshot, or sets when one expires.
+pub fn snapshot(body: &Value) -> Result<Value, Problem> {
+    let snapshot: Snapshot = read(body)?;
+    if snapshot.stateful {
+        forbid("take a stateful snapshot; drop --stateful")?;
+    }
+    Ok(json!(snapshot))
+}
+
+/// Whether the host itself keeps this setting on an instance. A tenant's word on it never counts.
+fn is_kept_by_host(key: &str) -> bool {
+    key.starts_with("volatile.") || key.starts_with("image.")
+}
+
+impl Settings {
+    fn without_what_hosts_keep(instance: &Value) -> Result<Self, Problem> {
+        let mut settings: Self = read(instance)?;
+        settings.config.get_or_insert_default().retain(|key, _| !is_kept_by_host(key));
+        Ok(settings)
+    }
+
+    /// Holds each difference to the rules of a launch. So what an admin has set beyond them stays as it is.
+    fn check_change_to(&self, new: &Self, project: &Project) -> Result<(), Problem> {
+        let [old_config, new_config] =
+            [self, new].map(|settings| settings.config.clone().unwrap_or_default());
+        for (key, value) in new_config.iter().filter(|(key, value)| old_config.get(*key) != Some(value)) {
+            check_setting(project, key, value)?;
+        }
+        for key in old_config.keys().filter(|key| !new_config.contains_key(*key)) {
+            // Every setting that a tenant may have at all may be false.
+            check_setting(project, key, "false")
+                .or_else(|_| forbid(format_args!("unset {}", quoted(key))))?;
+        }
+        let [old_devices, new_devices] =
+            [self, new].map(|settings| settings.devices.clone().unwrap_or_default());
+        for (name, device) in
+            new_devices.iter().filter(|(name, device)| old_devices.get(*name) != Some(device))
+        {
+            check_device(project, name, device)?;
+        }
+        for (name, device) in
+            old_devices.iter().filter(|(name, device)| new_devices.get(*name) != Some(device))
+        {
+            check_device(project, name, device).or_else(|_| {
+                forbid(format_args!("change the device {}, which an admin has added", quoted(name)))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The body that gives an instance the settings of `body`, given what it has now.
+pub fn edit(project: &Project, instance: &Value, body: &Value) -> Result<Value, Problem> {
+    let new: Settings = read(body)?;
+    read::<Settings>(instance)?.check_change_to(&new, project)?;
+    Ok(json!({
+        "architecture": instance["architecture"],
+        "description": new.description,
+        "ephemeral": new.ephemeral,
+        "profiles": new.profiles,
+        "config": new.config,
+        "devices": new.devices,
+    }))
+}
+
+/// A host restores a snapshot's settings unchecked, so they are checked here, as the edit that they are.
+pub fn check_restore(project: &Project, instance: &Value, snapshot: &Value) -> Result<(), Problem> {
+    let restored = Settings::without_what_hosts_keep(snapshot)?;
+    let checked = Settings::without_what_hosts_keep(instance)?.check_change_to(&restored, project);
+    checked.map_err(|problem| Problem { message: format!("{problem}, as this snapshot would"), ..problem })
+}
+
+/// Whether the tenant could have launched this instance or snapshot. A host gives a copy all that its source has.
+pub fn check_copyable(project: &Project, source: &Value) -> Result<(), Problem> {
+    let checked = Settings::default().check_change_to(&Settings::without_what_hosts_keep(source)?, project);
+    checked.map_err(|problem| Problem { message: format!("{problem}; the original has that"), ..problem })
+}
+
+/// The body that copies `source`, with no word on where that is.
+pub fn copy(project: &Project, source: &Value, body: &Value) -> Result<Value, Problem> {
+    check_copyable(project, source)?;
+    let own = Settings::without_what_hosts_keep(body)?;
+    Settings::default().check_change_to(&own, project)?;
+    Ok(json!({
+        "name": body["name"],
+        "description": own.description,
+        "ephemeral": own.ephemeral,
+        "profiles": own.profiles,
+        "config": own.config,
+        "devices": own.devices,
+    }))
 }

@@ -13,7 +13,7 @@ use super::steps::note_drained;
 use super::{ProviderError, remove_failed_launch, start_removal};
 use crate::model::cluster::ClusterState;
 use crate::model::disruption::{DisruptionReason, DrainPhase, Wait};
-use crate::model::machine::{HostOrRegion, Order, Stage};
+use crate::model::machine::{HostId, Order, Stage};
 use crate::model::node::Node;
 
 pub(super) const SURPLUS: Cause<'_> = (DisruptionReason::ScaleDown, "the group is larger than its size");
@@ -54,17 +54,22 @@ impl GroupMachines<'_> {
     }
 
     /// The indexes of some machines, the most dispensable first: those that take no pods, then those
-    /// from the most crowded host or zone, then the newest. Those that are paused, opted out or in an operation come last.
+    /// from the most crowded failure domain, then the newest. Those that are paused, opted out or in an operation come last.
     pub fn ranked(&self, is: impl Fn(&MachineState<'_>) -> bool) -> Vec<usize> {
         let mut all: Vec<_> = self.members.iter().enumerate().filter(|(_, member)| is(member)).collect();
         all.sort_by_cached_key(|(_, member)| {
             (!member.is_schedulable(), &member.health, member.machine.created_at)
         });
+        // Current machines that are not up for choice crowd their domain all the same.
+        let mut others: HashMap<_, usize> = HashMap::new();
+        for member in self.members.iter().filter(|member| is_current(member) && !is(member)) {
+            *others.entry(neighbourhood(member)).or_default() += 1;
+        }
         let mut crowds: HashMap<_, usize> = HashMap::new();
         let mut ranked = Vec::new();
         for (age, (index, member)) in all.into_iter().enumerate() {
-            let host = if let HostOrRegion::Host(id) = member.machine.location { Some(id) } else { None };
-            let crowd = crowds.entry((host, &member.machine.zone)).or_default();
+            let others = others.get(&neighbourhood(member)).copied().unwrap_or(0);
+            let crowd = crowds.entry(neighbourhood(member)).or_default();
             *crowd += 1;
             let reason = member.outdated.map_or(DisruptionReason::ScaleDown, |(reason, _)| reason);
             ranked.push((
@@ -72,7 +77,7 @@ impl GroupMachines<'_> {
                 !member.is_schedulable(),
                 &member.health,
                 member.listing.is_some(),
-                *crowd,
+                (others + *crowd, *crowd),
                 age,
                 index,
             ));
@@ -91,6 +96,14 @@ impl GroupMachines<'_> {
             .map(|(index, _)| index)
             .collect();
         if all.len() > room { self.ranked(is) } else { all }
+    }
+}
+
+/// What machines have in common that fail together: their domain, else their host, else their zone.
+fn neighbourhood<'m>(member: &'m MachineState<'_>) -> (Option<&'m String>, Option<HostId>) {
+    match &member.domain {
+        Some(domain) => (Some(domain), None),
+        None => (member.machine.zone.as_ref(), member.machine.location.host()),
     }
 }
 

@@ -45,6 +45,8 @@ pub(super) struct MachineState<'a> {
     pub has_opted_out_pod: bool,
     /// Why it is to be replaced, although it may be healthy.
     pub outdated: Option<Cause<'static>>,
+    /// Its failure domain, if its group spreads over hosts or their settings.
+    pub domain: Option<String>,
 }
 
 /// Why a machine goes: the kind of reason, and the words for it.
@@ -158,7 +160,9 @@ impl<'a> PlannerInput<'a> {
     /// The hosts that a template's machines may go to.
     pub(super) fn placement(&self, template: &Template) -> Result<Placement<'a>, Problem> {
         let (ProviderScope::Lxd(project) | ProviderScope::Openstack(project)) = &template.scope;
-        Placement::new(self.fleet, self.fleet.project(project)?, &template.target, true)
+        let placement = Placement::new(self.fleet, self.fleet.project(project)?, &template.target, true)?;
+        let fits = self.listings.get(&template.scope).and_then(|listing| listing.fits.get(&template.group));
+        Ok(fits.map_or(placement, |fits| placement.knowing(fits)))
     }
 
     /// Every group that makes machines or has some.
@@ -271,6 +275,8 @@ impl<'a> PlannerInput<'a> {
                 health: health(machine, node, observed, template, self.now),
                 drain: self.drains.by_node.get(machine.name.as_str()),
                 has_opted_out_pod: self.drains.opted_out.contains(machine.name.as_str()),
+                domain: template
+                    .and_then(|template| self.fleet.domain_at(&template.spread, &machine.location)),
                 outdated,
             }
         };

@@ -7,12 +7,15 @@ use jiff::SignedDuration;
 
 use super::metadata::ownership_key;
 use super::{MachineListings, ObservedMachine, PlannerInput};
+use crate::hosts::Fleet;
 use crate::model::cluster::{ClusterState, Group};
+use crate::model::label::LabelValue;
 use crate::model::machine::{Leaving, Machine, Pool, ProviderScope, Stage};
 use crate::model::machine_name::group_mark;
 use crate::model::machine_spec::JoinFormat;
 use crate::model::name::Name;
 use crate::model::node::Readiness;
+use crate::model::spread::Topology;
 
 /// How long a deleted machine stays on record. It outlasts any listing that was begun before.
 const TOMBSTONE: SignedDuration = SignedDuration::from_mins(10);
@@ -75,6 +78,7 @@ fn add_to_ledger(state: &mut ClusterState, listings: &MachineListings, by_name: 
                 id: seen.id.clone(),
                 revision: seen.marks.revision.clone(),
                 provider_id: None,
+                topology: None,
                 created_at: seen.created_at,
                 stage: Stage::Present,
                 has_joined: false,
@@ -96,6 +100,7 @@ fn add_to_ledger(state: &mut ClusterState, listings: &MachineListings, by_name: 
 pub(super) fn sync_ledger<'a>(state: &mut ClusterState, input: &PlannerInput<'a>) -> ObservedByName<'a> {
     let by_name = observed_by_name(state, input.listings);
     add_to_ledger(state, input.listings, &by_name);
+    locate_machines(state, input.fleet, &by_name);
     forget_released(state);
     for machine in state.machines.clone().values() {
         let node = input.nodes.get(machine.name.as_str());
@@ -133,6 +138,27 @@ pub(super) fn sync_ledger<'a>(state: &mut ClusterState, input: &PlannerInput<'a>
 /// Takes marked machines into the ledger. What a listing lacks is left as it is.
 pub fn adopt_machines(state: &mut ClusterState, listings: &MachineListings) {
     add_to_ledger(state, listings, &observed_by_name(state, listings));
+}
+
+fn locate_machines(state: &mut ClusterState, fleet: &Fleet, by_name: &ObservedByName<'_>) {
+    for machine in state.machines.clone().values().filter(|machine| !machine.is_gone()) {
+        let Some(spec) = state.groups.get(&machine.group).and_then(|group| group.in_force()) else {
+            continue;
+        };
+        let in_cloud = || {
+            let (_, seen) = by_name.get(machine.name.as_str())?;
+            Some(Topology { host: LabelValue::sanitised(seen.host_id.as_ref()?), domain: None })
+        };
+        let topology = fleet.topology_at(&spec.spread, &machine.location).or_else(in_cloud);
+        if topology.is_some() && topology != machine.topology {
+            state.change_machine(&machine.name, |machine| machine.topology = topology);
+        }
+    }
+}
+
+/// Puts on record where each machine runs, so that a plan shows what that changes on its Node.
+pub fn note_topology(state: &mut ClusterState, fleet: &Fleet, listings: &MachineListings) {
+    locate_machines(state, fleet, &observed_by_name(state, listings));
 }
 
 /// One that was thought gone may have pods again, and so is drained anew.

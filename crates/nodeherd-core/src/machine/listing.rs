@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use crate::hosts::fit::Fits;
 use crate::model::cluster::ClusterState;
 use crate::model::machine::{HostOrRegion, ProviderScope};
+use crate::model::name::Name;
 use crate::model::text::{quoted, some_of};
 
 /// What makes a machine ours. They go in the create call, and outlive the store.
@@ -47,6 +49,8 @@ pub struct ObservedMachine {
     pub location: HostOrRegion,
     /// Its availability zone.
     pub zone: Option<String>,
+    /// The id by which its cloud tells its hosts apart, once it has a host.
+    pub host_id: Option<String>,
     /// Its id, where its driver gives one.
     pub id: Option<String>,
     /// When it was made.
@@ -72,6 +76,8 @@ pub struct MachineListing {
     pub rivals: Vec<String>,
     /// What a machine has of each of the [`super::flavors_to_look_up`], where the driver says.
     pub capacities: BTreeMap<Option<String>, crate::model::machine::Quantities>,
+    /// For each group, how well the hosts suit its next machine.
+    pub fits: BTreeMap<Name, Fits>,
 }
 
 /// The latest listing of each scope.

@@ -115,7 +115,13 @@ impl<'a> PlannerInput<'a> {
             note_for_autoscaler(state, &group, obstacle.as_deref());
             let mut due = self.due(&group);
             due.retain(|step| !(is_paused && matches!(step.action, StepAction::SetMetadata(_))));
-            let status = self.pool_status(state, &group, &due, obstacle);
+            let mut status = self.pool_status(state, &group, &due, obstacle);
+            if let GroupGoal::Keep(template, _) = &group.goal
+                && status.pending == 0
+            {
+                status.imbalance =
+                    self.imbalance(&group, template, &self.locations(state, template).unwrap_or_default());
+            }
             pass.pools
                 .insert(group.name.clone(), PoolStatus { outdated: status.outdated + ignored, ..status });
             let room =
@@ -187,7 +193,7 @@ impl<'a> PlannerInput<'a> {
         }
     }
 
-    /// Puts a new machine on record, on the host or in the zone that has the fewest.
+    /// Puts a new machine on record, in the failure domain or zone that has the fewest of its group.
     fn request(
         &self,
         state: &mut ClusterState,
@@ -203,13 +209,11 @@ impl<'a> PlannerInput<'a> {
         }
         let last_failed =
             state.cluster.pools.get(&group.name).and_then(|pool| Some(&pool.backoff.as_ref()?.location));
-        let instances = |location: &HostOrRegion| {
-            if let HostOrRegion::Host(id) = location { load.get(id).copied() } else { None }
-        };
-        let location = locations
-            .iter()
-            .min_by_key(|location| (Some(*location) == last_failed, instances(location).unwrap_or(0)))?
-            .clone();
+        let location = self.best_location(group, template, locations, last_failed, load)?.clone();
+        let topology = self.fleet.topology_at(&template.spread, &location);
+        let domain = self.fleet.domain_at(&template.spread, &location);
+        let own_template =
+            topology.as_ref().map_or_else(|| template.clone(), |topology| Arc::new(template.at(topology)));
         if let HostOrRegion::Host(id) = location {
             *load.entry(id).or_default() += 1;
         }
@@ -224,6 +228,7 @@ impl<'a> PlannerInput<'a> {
             zone: template.zones.iter().min_by_key(crowd).cloned(),
             id: None,
             revision: template.revision.clone(),
+            topology,
             provider_id: None,
             created_at: self.now,
             stage: Stage::Requested,
@@ -243,9 +248,10 @@ impl<'a> PlannerInput<'a> {
             health,
             drain: None,
             has_opted_out_pod: false,
+            domain,
             outdated: None,
         });
-        Some(Step { machine, action: StepAction::Create(template.clone()) })
+        Some(Step { machine, action: StepAction::Create(own_template) })
     }
 
     /// The next step of each machine, whether or not it can start now.
@@ -333,6 +339,7 @@ impl<'a> PlannerInput<'a> {
             zone: None,
             id: None,
             revision: String::new(),
+            topology: None,
             provider_id: None,
             created_at: node.created_at,
             stage: Stage::Gone(listing.at),

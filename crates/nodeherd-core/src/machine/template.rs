@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 use super::Marks;
 use super::metadata::{Entries, Metadata, key_mark, released_metadata};
 use crate::model::cluster::{ClusterState, Group};
+use crate::model::label::LabelKey;
 use crate::model::machine::{Machine, ProviderScope};
 use crate::model::machine_name::{Namer, group_mark};
 use crate::model::machine_spec::{Bootstrap, Driver, Healing, Strategy};
 use crate::model::name::Name;
 use crate::model::spec::GroupSpec;
+use crate::model::spread::{Spread, Topology};
 use crate::model::text::digest;
 use crate::registration::{JoinSettings, keys_stamp};
 
@@ -52,6 +54,8 @@ pub struct Template {
     pub flavor: Option<String>,
     /// A host or `@GROUP`. Empty for any.
     pub target: String,
+    /// The failure domains that its group is kept even over.
+    pub spread: Spread,
     /// The availability zones.
     pub zones: Vec<String>,
     /// How it joins.
@@ -95,6 +99,7 @@ impl Template {
             image: spec.image_id.clone().or_else(|| defaults.image_id.clone()),
             flavor: spec.flavor_id.clone().or_else(|| defaults.flavor_id.clone()),
             target: spec.target.clone().unwrap_or_default(),
+            spread: spec.spread.clone(),
             zones,
             bootstrap: state.bootstrap_of(spec).clone(),
             join: JoinSettings::new(group, state.bootstrap_of(spec).format.relabels_at_each_start()).ok()?,
@@ -152,6 +157,17 @@ impl Template {
             .get(index)
             .copied()
             .or_else(|| is_outside().then_some("it is outside its group's new target or zones"))
+    }
+
+    /// The template of one machine, whose Node is to say from the start where it runs.
+    pub(super) fn at(&self, topology: &Topology) -> Self {
+        let mut template = self.clone();
+        let labels = topology
+            .labels()
+            .into_iter()
+            .filter_map(|(key, value)| Some((LabelKey::fixed(key), value?.clone())));
+        template.join.labels.extend(labels);
+        template
     }
 
     /// The marks of a new machine.

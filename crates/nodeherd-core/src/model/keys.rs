@@ -30,6 +30,12 @@ pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-e
 pub const EXCLUDED_BY_DRAIN: &str = "nodeherd";
 /// Label: the Node's group.
 pub const NODEGROUP: &str = "nodeherd.io/nodegroup";
+/// Label: the host that the Node's machine runs on.
+pub const HOST: &str = "nodeherd.io/host";
+
+/// Label: that host's value of the setting which the Node's group spreads by.
+pub const SPREAD_DOMAIN: &str = "nodeherd.io/spread-domain";
+
 /// Label: the group that the Node asks to join. Never removed.
 pub const JOIN: &str = "nodeherd.io/join";
 /// Label: the revision that the Node registered with. See [`crate::registration`].

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disruption::DisruptionReason;
 use super::name::Name;
+use crate::model::spread::Topology;
 
 /// The machines of a cluster, by name.
 pub type Ledger = BTreeMap<Name, Arc<Machine>>;
@@ -30,6 +31,16 @@ pub enum HostOrRegion {
     Host(HostId),
     /// A cloud's project and region. Credentials for another would make every server seem gone.
     Cloud(String),
+}
+
+impl HostOrRegion {
+    /// The host, if it is one.
+    pub fn host(&self) -> Option<HostId> {
+        match self {
+            Self::Host(id) => Some(*id),
+            Self::Cloud(_) => None,
+        }
+    }
 }
 
 /// Whether a machine exists.
@@ -96,6 +107,9 @@ pub struct Machine {
     /// The `spec.providerID` of its Node, once that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
+    /// Where it runs, once that is known. Until then the labels of its Node are left as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topology: Option<Topology>,
     /// When it was asked for.
     pub created_at: Timestamp,
     /// Whether it exists.

@@ -26,6 +26,7 @@ pub mod quantity;
 pub mod scope;
 pub mod selector;
 pub mod spec;
+pub mod spread;
 pub mod status;
 pub mod taint;
 pub mod text;

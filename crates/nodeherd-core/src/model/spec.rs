@@ -14,6 +14,7 @@ use super::selector::Selector;
 use super::taint::Taint;
 use super::text::Invalid;
 use super::timeout::Timeout;
+use crate::model::spread::Spread;
 
 /// Magnum's `labels`: settings for a driver. They reach no Node.
 pub type Settings = BTreeMap<String, String>;
@@ -87,6 +88,10 @@ pub struct GroupSpec {
     pub docker_volume_size: Option<u32>,
     /// Where its machines run: a host or `@GROUP`.
     pub target: Option<String>,
+    /// The failure domains over which its machines are kept even.
+    // Approvals and batches hash the stored form, so the default must not appear in it.
+    #[serde(skip_serializing_if = "Spread::is_default")]
+    pub spread: Spread,
     /// Its own driver. With none it has the cluster's.
     pub driver: Option<Driver>,
     /// How many machines it keeps. With none it keeps as many as it is found with.

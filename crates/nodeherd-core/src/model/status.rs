@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::disruption::{DisruptionReason, DrainPhase, DrainStatus, Wait};
 use super::name::{Name, Owner};
 use super::operation::OperationStatus;
+use crate::model::spread::Imbalance;
 
 /// Stands for the reason of each of the others.
 const UNSPELT: &str = "it has failed, and only the reasons of the first ten in a group are kept";
@@ -242,6 +243,9 @@ pub struct PoolStatus {
     /// Set while all that is pending waits for a maintenance window: when that opens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_window: Option<Timestamp>,
+    /// Set if it has converged, and its machines are spread unevenly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imbalance: Option<Imbalance>,
 }
 
 impl PoolStatus {

@@ -14,7 +14,7 @@ use super::{ActiveOperation, NodePlan, Pace};
 use crate::model::cluster::{ClusterState, Group, Lifecycle, Released};
 use crate::model::keys::{Key, KeySet, REVISION};
 use crate::model::label::LabelKey;
-use crate::model::machine::Ledger;
+use crate::model::machine::{Ledger, Machine};
 use crate::model::machine_name::Namer;
 use crate::model::machine_spec::{Driver, Strategy};
 use crate::model::name::{Name, Owner};
@@ -63,7 +63,7 @@ fn pace(state: &ClusterState, group: &Group) -> Pace {
         // A rollout that an earlier release began must not look like a new change.
         if let Some(fields) = change[1].as_object_mut() {
             fields.retain(|field, value| match field.as_str() {
-                "autoscale" | "capacity" => false,
+                "autoscale" | "capacity" | "spread" => false,
                 "node_annotations" => *value != json!({}),
                 _ => true,
             });
@@ -234,13 +234,15 @@ impl Desired {
         }
     }
 
-    /// Takes in a later ledger, and returns the names of the machines that have come or changed group.
+    /// Takes in a later ledger, and returns the names of the machines that have come, or changed group or host.
     pub fn set_machines(&mut self, machines: Arc<Ledger>) -> Vec<String> {
         let old = std::mem::replace(&mut self.machines, machines);
-        let is_news = |name: &Name, group: &Name| old.get(name).is_none_or(|old| old.group != *group);
+        let is_news = |new: &Machine| {
+            old.get(&new.name).is_none_or(|old| old.group != new.group || old.topology != new.topology)
+        };
         self.machines
             .values()
-            .filter(|machine| is_news(&machine.name, &machine.group))
+            .filter(|machine| is_news(machine))
             .map(|machine| machine.name.to_string())
             .collect()
     }

@@ -8,9 +8,11 @@ use super::claim::{Claim, Claims, Membership};
 use super::scope::NodeScope;
 use super::{Change, Desired, Dispute, KeyAction, NodePlan, Note, Severity};
 use crate::model::keys::{Key, KeySet, NODEGROUP, OWNED, Policy, REVISION};
+use crate::model::label::LabelValue;
 use crate::model::name::Owner;
 use crate::model::node::{Node, Patch};
 use crate::model::owned::{self, OwnedKeys, Record, Unreadable};
+use crate::model::spread::Topology;
 use crate::model::taint::Effect;
 
 const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
@@ -65,6 +67,7 @@ impl Desired {
         let mut draft = Draft::new(self, node, disputes, &before, &scope, notes);
         if scope.includes(&group) {
             draft.take_in_launch(&group, now);
+            draft.write_topology(&claims);
         }
         let wanted = draft.write_wanted(&claims);
         draft.shed_all_but(&wanted);
@@ -188,6 +191,17 @@ impl<'a> Draft<'a> {
             }
         }
         self.patch.set_label(node, REVISION, None);
+    }
+
+    /// Has the Node of a machine say where that runs.
+    fn write_topology(&mut self, claims: &Claims<'a>) {
+        let machine = self.desired.machines.get(self.node.name.as_str());
+        let topology = machine
+            .filter(|_| claims.membership == Membership::Machine)
+            .and_then(|machine| machine.topology.as_ref());
+        for (key, value) in topology.into_iter().flat_map(Topology::labels) {
+            self.patch.set_label(self.node, key, value.map(LabelValue::as_str));
+        }
     }
 
     /// The keys that a claim gives this Node.

@@ -7,13 +7,18 @@ use jiff::Timestamp;
 
 use super::{Desired, NodePlan};
 use crate::model::cluster::{ClusterState, Group};
+use crate::model::keys;
 use crate::model::keys::{JOIN, KeySet, ZONE};
 use crate::model::name::Name;
 use crate::model::node::{Node, NodeLabels, Patch};
 use crate::model::problem::Problem;
+use crate::model::spread::Spread;
 use crate::registration::{self, JoinSettings};
 
 const OS: &str = "kubernetes.io/os";
+
+/// Stands for the host and the failure domain of a machine that is yet to be placed.
+const UNCHOSEN: &str = "not-chosen-yet";
 
 /// A new Node, once it is complete.
 pub struct NewNode {
@@ -29,7 +34,7 @@ pub fn keys_for_autoscaler(state: &ClusterState, group: &Name) -> Option<KeySet>
     let mut facts = NodeLabels::default();
     facts.set(OS, Some("linux"));
     let mut node = Desired::new(state).new_node(state, group, facts, Timestamp::UNIX_EPOCH)?.node;
-    node.labels.set(OS, None);
+    node.labels.edit([(OS, None), (keys::HOST, None), (keys::SPREAD_DOMAIN, None)]);
     let labels = node.labels.iter().map(|(key, value)| (key.to_owned(), value));
     let taints = node.taints.iter().map(|taint| (format!("{}:{}", taint.key, taint.effect), &*taint.value));
     Some(
@@ -60,6 +65,12 @@ impl Desired {
         }
         // A Node is trusted with restricted labels if the ledger has its machine, as it will have this one's.
         let is_in_ledger = state.scope_of(state.driver_of(group, spec)).is_some();
+        if is_in_ledger {
+            // Its host is yet to be chosen, but a pod that spreads by these labels goes to no Node without them.
+            node.labels.set(keys::HOST, Some(UNCHOSEN));
+            node.labels
+                .set(keys::SPREAD_DOMAIN, matches!(spec.spread, Spread::Setting(_)).then_some(UNCHOSEN));
+        }
         let keys = if is_in_ledger { spec.keys() } else { registration::keys(spec) };
         let mut registration = Patch::default();
         for (key, value) in &keys {

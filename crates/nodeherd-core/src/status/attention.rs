@@ -42,6 +42,14 @@ fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> Strin
             )
         }
         (Reason::Cancelled, _) => "`nodeherd operation retry` goes on; or delete it".into(),
+        (Reason::Uneven, _) => {
+            let group = object.map_or("NAME", |owner| owner.name().as_str());
+            let surplus = state.status.pools.get(group).and_then(|pool| pool.imbalance.as_ref());
+            let nodes = surplus.map(|imbalance| imbalance.surplus.join(",")).unwrap_or_default();
+            format!(
+                "`nodeherd nodegroup replace {cluster} {group} --nodes {nodes}` evens it; `spread: none` accepts it"
+            )
+        }
         (Reason::OperationsOff, _) => "run `nodeherd serve --allow-operations`, or delete it".into(),
         (Reason::OperationPending, _) => "the server carries this out".into(),
         (Reason::DrainBlocked, _) => "`nodeherd node undrain` calls it off".into(),
@@ -126,9 +134,20 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
             remedy: remedy(&state, None, Reason::DrainBlocked),
         })
     });
+    let uneven = state.status.pools.iter().map(|(group, pool)| {
+        let message = pool.imbalance.as_ref()?.to_string();
+        let object = Some(Owner::Group(group.clone()));
+        Some(Attention {
+            remedy: remedy(&state, object.as_ref(), Reason::Uneven),
+            reason: Reason::Uneven,
+            message,
+            object,
+        })
+    });
     let objects: Vec<_> =
         groups.chain(rules).chain(operations).chain(drains).take_while(|_| !is_unseen).flatten().collect();
     all.extend(whole.filter(|_| objects.is_empty()));
     all.extend(objects);
+    all.extend(uneven.take_while(|_| !is_unseen).flatten());
     all
 }

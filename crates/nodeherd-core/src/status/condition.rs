@@ -55,7 +55,9 @@ pub enum Reason {
     OperationsOff,
     /// A drain that someone asked for waits for more than time.
     DrainBlocked,
-    /// All that is left waits for a maintenance window.
+    /// Its machines are spread unevenly. It is never a condition, since all that is declared is there.
+    Uneven,
+    ///  All that is left waits for a maintenance window.
     WaitingForWindow,
     /// All that is left waits for a paused group or Node.
     Paused,
@@ -90,7 +92,7 @@ impl Reason {
     /// The phase of an object that has this reason.
     pub fn phase(self) -> Phase {
         match self {
-            Reason::Converged => Phase::Ready,
+            Reason::Converged | Reason::Uneven => Phase::Ready,
             Reason::NotObserved
             | Reason::NodesPending
             | Reason::MachinesPending

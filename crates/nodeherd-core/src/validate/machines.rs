@@ -12,6 +12,7 @@ use crate::model::machine_spec::{Driver, JoinFormat, Strategy};
 use crate::model::name::DEFAULT_MASTER;
 use crate::model::problem::{Kind, Problem};
 use crate::model::spec::GroupSpec;
+use crate::model::spread::Spread;
 use crate::model::text::quoted;
 use crate::registration::Discovery;
 use crate::validate;
@@ -30,6 +31,9 @@ pub(crate) fn group(state: &ClusterState, group: &Group, spec: &GroupSpec) -> Ve
         }
         _ => making(state, group, spec, driver),
     };
+    if matches!(spec.spread, Spread::Setting(_)) && !matches!(driver, Driver::Lxd(_)) {
+        problems.push(invalid("spread", "only the hosts of the lxd driver have settings; use hosts or none"));
+    }
     let scope = state.scope_of(driver);
     if state
         .live_machines()
@@ -219,6 +223,11 @@ pub fn change(
                 project.name
             );
             refuse(Problem::new(Kind::Forbidden, message), "driver");
+        }
+        let is_new_spread = old.is_none_or(|old| old.spread != group.spec.spread);
+        if is_tenant && is_new_spread && matches!(group.spec.spread, Spread::Setting(_)) {
+            let message = "only an admin spreads by a host setting, since its values then show on the Nodes";
+            refuse(Problem::new(Kind::Forbidden, message), "spread");
         }
         // An admin's choice of target stands when a tenant changes something else.
         let is_admins = !is_tenant || old.is_some_and(|old| old.target == group.spec.target);

@@ -498,6 +498,11 @@ impl Controller {
             let mut labels = node.map(|node| BTreeMap::from(node.labels.clone())).unwrap_or_default();
             // It stays on a Node that joins with a revision which only a lost store knew.
             labels.remove("nodeherd.io/revision");
+            // Which host a machine lands on depends on the faults, but its Node has to name that one.
+            let host = instance.and_then(|it| self.fleet.hosts.get(&it.seen.location.host()?));
+            if let Some(host) = host.filter(|_| node.is_some()) {
+                assert_eq!(labels.remove("nodeherd.io/host").as_ref(), Some(&host.name));
+            }
             let machine =
                 instance.map(|it| (&it.image, &it.seen.power, &it.seen.metadata, &it.seen.marks.revision));
             format!(

@@ -14,3 +14,4 @@ mod releasing;
 mod rights;
 mod rolling;
 mod simulation;
+mod spreading;

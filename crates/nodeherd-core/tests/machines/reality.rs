@@ -152,6 +152,7 @@ impl Reality {
         let there = self.instances.values().filter(|it| reached.contains(&it.seen.location));
         MachineListing {
             capacities: BTreeMap::new(),
+            fits: BTreeMap::new(),
             at: self.now,
             machines: there.map(|instance| instance.seen.clone()).collect(),
             errors: silent.iter().map(|host| format!("host {host} does not answer")).collect(),
@@ -168,6 +169,7 @@ impl Reality {
             location,
             zone: None,
             id: None,
+            host_id: None,
             created_at,
             power: Power::Running,
             metadata,

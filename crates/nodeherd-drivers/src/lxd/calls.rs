@@ -19,6 +19,10 @@ pub struct Server {
     pub server: String,
     /// Its kernel's architecture.
     pub kernel_architecture: String,
+    /// The architectures of the instances that it runs.
+    pub architectures: Vec<String>,
+    /// Its instance drivers, such as `lxc | qemu`.
+    pub driver: String,
     /// Its name, in its cluster if it is in one.
     pub server_name: String,
     /// Whether it is a member of an LXD cluster.

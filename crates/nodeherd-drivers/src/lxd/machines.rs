@@ -18,6 +18,13 @@ const META: &str = "user.meta.";
 /// The settings that hold a join token.
 const USER_DATA: [&str; 2] = ["cloud-init.user-data", "user.user-data"];
 
+/// Puts a machine's user data into an edit of it. Whoever wrote the edit was never shown that.
+pub fn keep_user_data(instance: &Value, config: &mut Map<String, Value>) {
+    for key in USER_DATA.into_iter().filter(|_| is_machine(instance)) {
+        config.extend(instance["config"].get(key).map(|value| (key.to_owned(), value.clone())));
+    }
+}
+
 fn meta(entries: &Entries) -> impl Iterator<Item = (String, Value)> {
     entries.iter().map(|(key, value)| (format!("{META}{key}"), json!(value)))
 }
@@ -108,6 +115,7 @@ pub fn observed_machine(instance: &Value, location: HostOrRegion) -> Option<Obse
         location,
         zone: None,
         id: None,
+        host_id: None,
         created_at: time("created_at")?,
         power,
         metadata,

@@ -2,8 +2,10 @@
 
 mod calls;
 pub mod machines;
+mod migration;
 mod operations;
 mod pin;
+mod survey;
 mod trust;
 
 use std::time::Duration;
@@ -141,6 +143,15 @@ impl Host {
     /// Reads a resource.
     pub async fn get(&self, path: &Path) -> Result<Value, Error> {
         Ok(Self::answer(self.request(Method::GET, path)?.timeout(READ_TIMEOUT)).await?.metadata)
+    }
+
+    /// Reads a record, with the `ETag` by which a later write can insist that it is unchanged.
+    pub async fn get_with_etag(&self, path: &Path) -> Result<(Value, String), Error> {
+        let request = self.request(Method::GET, path)?.timeout(READ_TIMEOUT);
+        let response = request.send().await.map_err(|error| unreachable(&error))?;
+        let etag = response.headers().get(reqwest::header::ETAG).and_then(|etag| etag.to_str().ok());
+        let etag = etag.unwrap_or_default().to_owned();
+        Ok((Self::open(response).await?.metadata, etag))
     }
 
     /// Writes a resource, and returns once that is done. What one release does at once, a later one may do

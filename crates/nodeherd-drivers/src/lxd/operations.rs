@@ -48,6 +48,14 @@ impl Host {
         read_operation(self.write(method, path, body).await?.metadata)
     }
 
+    /// Starts a `PUT` that the host refuses with 412 unless the record still has this `ETag`.
+    pub async fn start_replacing(&self, path: &Path, body: &Value, etag: &str) -> Result<Value, Error> {
+        let request = self.request(Method::PUT, path)?.timeout(super::WRITE_TIMEOUT);
+        read_operation(
+            Self::answer(request.header(reqwest::header::IF_MATCH, etag).json(body)).await?.metadata,
+        )
+    }
+
     /// An operation, once it has ended or a second has passed.
     pub async fn await_operation(&self, project: &str, id: &str) -> Result<Value, Error> {
         let deadline = Instant::now() + WAIT;

@@ -82,6 +82,7 @@ type Standing = (Result<Arc<Session>, Error>, Instant);
 pub struct Connection {
     cloud: Cloud,
     pub(super) http: reqwest::Client,
+    pub(super) server_groups: super::spreading::Spreading,
     last: Mutex<Option<Standing>>,
     quiet_until: std::sync::Mutex<Instant>,
 }
@@ -92,6 +93,7 @@ impl Connection {
         Ok(Arc::new(Self {
             http: cloud.http()?,
             cloud,
+            server_groups: super::spreading::Spreading::default(),
             last: Mutex::default(),
             quiet_until: Instant::now().into(),
         }))

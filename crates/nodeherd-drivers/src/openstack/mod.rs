@@ -11,8 +11,10 @@ mod keystone;
 mod names;
 mod nova;
 mod reply;
+mod server_groups;
 mod servers;
 mod settings;
+mod spreading;
 pub mod tags;
 
 pub use self::cloud::Cloud;

@@ -66,6 +66,10 @@ impl Nova {
         &self.location
     }
 
+    pub(super) fn server_groups(&self) -> &super::spreading::Spreading {
+        &self.connection.server_groups
+    }
+
     /// Sends a request until it succeeds or another try would not help.
     pub(super) async fn send(&self, request: &Request<'_>) -> Result<Reply, Error> {
         let mut pauses = Pauses::default();

@@ -37,6 +37,8 @@ pub struct Server {
     #[serde(rename = "OS-EXT-STS:task_state")]
     task: Option<String>,
     fault: Option<Fault>,
+    #[serde(rename = "hostId")]
+    host_id: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -68,6 +70,8 @@ pub struct Creation<'a> {
     pub settings: &'a OpenstackDriver,
     /// Its metadata.
     pub metadata: &'a Entries,
+    /// Whether it should keep off the hosts of its group's other servers, if the cloud allows.
+    pub spreads: bool,
     /// Its user data.
     pub user_data: &'a Secret,
 }
@@ -142,6 +146,7 @@ impl Server {
             power: self.power(),
             location,
             zone: self.zone.filter(|zone| !zone.is_empty()),
+            host_id: self.host_id.filter(|id| !id.is_empty()),
             id: Some(self.id),
             created_at: self.created,
             metadata: self.metadata,
@@ -161,7 +166,10 @@ fn says_absent(error: &Error, id: &str) -> bool {
 impl Nova {
     /// Every server of the project. Any filter would have Nova hide that a cell is down.
     pub async fn servers(&self) -> Result<Vec<Server>, Error> {
-        self.list(Service::Nova, &["servers", "detail"], &[]).await?.into_iter().map(Server::whole).collect()
+        let servers: Vec<Server> = self.list(Service::Nova, &["servers", "detail"], &[]).await?;
+        let faults = servers.iter().filter_map(|server| server.fault.as_ref()?.message.as_deref());
+        faults.for_each(|fault| self.server_groups().learn_from(fault));
+        servers.into_iter().map(Server::whole).collect()
     }
 
     /// One server, or `None` if Nova says that it is gone. A cloud that defers deletion goes on
@@ -180,8 +188,27 @@ impl Nova {
     /// Unless the error [leaves doubt](Error::leaves_doubt), there is no server.
     pub async fn create(&self, creation: &Creation<'_>) -> Result<String, Error> {
         let body = self.body(creation).await.map_err(|error| Error::Config(error.to_string()))?;
+        if !creation.spreads || creation.settings.server_group.is_some() {
+            return self.post_server(&body).await;
+        }
+        let _in_use = self.server_groups().in_use.read().await;
+        let Some(group) = self.own_server_group(creation.marks).await else {
+            return self.post_server(&body).await;
+        };
+        let mut hinted = body.clone();
+        hinted["os:scheduler_hints"] = json!({"group": group});
+        match self.post_server(&hinted).await {
+            // By default a server group takes ten members.
+            Err(error) if !error.leaves_doubt() && error.to_string().to_lowercase().contains("group") => {
+                self.post_server(&body).await
+            }
+            made => made,
+        }
+    }
+
+    async fn post_server(&self, body: &Value) -> Result<String, Error> {
         let request =
-            Request { body: Some(&body), is_repeatable: false, ..Request::new(Method::POST, &["servers"]) };
+            Request { body: Some(body), is_repeatable: false, ..Request::new(Method::POST, &["servers"]) };
         Ok(self.send(&request).await?.json::<One<Made>>().map_err(unusable)?.server.id)
     }
 
@@ -262,7 +289,7 @@ impl Nova {
         self.remove(&["servers", &server.id]).await
     }
 
-    async fn remove(&self, path: &[&str]) -> Result<(), Error> {
+    pub(super) async fn remove(&self, path: &[&str]) -> Result<(), Error> {
         match self.send(&Request::new(Method::DELETE, path)).await {
             Ok(_) | Err(Error::Status { code: 404, message: Some(_), .. }) => Ok(()),
             Err(error) => Err(error),

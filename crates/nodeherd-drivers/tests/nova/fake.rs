@@ -110,8 +110,17 @@ pub async fn create(
     settings: &OpenstackDriver,
 ) -> Result<String, Error> {
     let (marks, metadata) = (&Marks { machine: "m".into(), ..Marks::default() }, &BTreeMap::new());
-    nova.create(&Creation { marks, flavor, image, zone: None, settings, metadata, user_data: &user_data() })
-        .await
+    nova.create(&Creation {
+        marks,
+        flavor,
+        image,
+        zone: None,
+        settings,
+        spreads: false,
+        metadata,
+        user_data: &user_data(),
+    })
+    .await
 }
 
 #[track_caller]

@@ -5,4 +5,5 @@ mod fake;
 mod clouds;
 mod names;
 mod requests;
+mod server_groups;
 mod tags;

@@ -119,6 +119,12 @@ pub struct OccupantsBody {
     pub machines: std::collections::BTreeMap<String, std::collections::BTreeMap<String, Vec<String>>>,
     /// The other instances, each as `PROJECT/NAME`.
     pub instances: Vec<String>,
+    /// The instances that are being moved, in the same form, each with the host that it goes to.
+    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub moving: std::collections::BTreeMap<String, String>,
+    /// The operation that moves them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<serde_json::Value>,
 }
 
 /// What a new host already had.
@@ -131,4 +137,14 @@ pub struct EnrolledBody {
     pub renewed: bool,
     /// Its projects, each with the names of its instances.
     pub projects: std::collections::BTreeMap<String, Vec<String>>,
+}
+
+/// The body of `POST /1.0/cluster/members/NAME/state`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct HostStatePost {
+    /// `evacuate` or `restore`.
+    pub action: String,
+    /// What is to become of the instances.
+    pub mode: String,
 }

@@ -28,19 +28,25 @@ pub struct Candidate {
 }
 
 impl From<Choice> for PlacementBody {
-    fn from(Choice { chosen, hosts }: Choice) -> Self {
+    fn from(Choice { chosen, hosts, shortages }: Choice) -> Self {
         let error = chosen.as_ref().err().map(ToString::to_string);
         let chosen = chosen.ok();
         let fewest =
             hosts.iter().find(|(name, ..)| Some(name) == chosen.as_ref()).map(|(_, instances, _)| *instances);
         let hosts = hosts.into_iter().map(|(name, instances, objection)| {
-            let reason = match objection {
-                Some(objection) => objection.to_string(),
-                None if Some(&name) == chosen.as_ref() => {
+            let is_chosen = Some(&name) == chosen.as_ref();
+            let reason = match (&objection, shortages.get(&name)) {
+                (Some(objection), _) => objection.to_string(),
+                (None, Some(shortage)) if is_chosen => {
+                    format!("chosen, since no eligible host has room: {shortage}")
+                }
+                (None, Some(shortage)) => format!("comes last: {shortage}"),
+                _ if is_chosen && shortages.is_empty() => {
                     "chosen: no eligible host has fewer instances".into()
                 }
-                None if Some(instances) == fewest => "as good, but enrolled later".into(),
-                None => "has more instances".into(),
+                _ if is_chosen => "chosen: no eligible host with room has fewer instances".into(),
+                _ if Some(instances) == fewest => "as good, but enrolled later".into(),
+                _ => "has more instances".into(),
             };
             Candidate { name, instances, eligible: objection.is_none(), reason }
         });

@@ -64,6 +64,8 @@ pub(crate) struct NodeGroupSpec {
     docker_volume_size: Option<Positive>,
     /// Where its machines run: a host, or @GROUP.
     target: Option<ShortText>,
+    /// What its machines are kept even over: `hosts`, `none`, or a host setting such as `user.rack`.
+    spread: super::text::Spread,
     /// How its machines join. By default it is as the cluster says.
     bootstrap: Option<Bootstrap>,
     /// Metadata for its machines, besides its labels.
@@ -77,7 +79,7 @@ mirror!(
     both: [
         nodes, selector, priority, leave_after, node_labels, controller_labels, node_taints, node_annotations, role, labels,
         merge_labels, driver, node_count, autoscale, capacity, min_node_count, max_node_count, flavor_id, image_id,
-        docker_volume_size, target, bootstrap, machine_labels, rollout, healing,
+        docker_volume_size, target, spread, bootstrap, machine_labels, rollout, healing,
     ],
     only_written: [cluster],
     only_stored: [malformed_labels],

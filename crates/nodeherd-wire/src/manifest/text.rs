@@ -239,6 +239,12 @@ scalar!(
     {"type": ANY_SCALAR}
 );
 
+scalar!(
+    Spread(nodeherd_core::model::spread::Spread),
+    parse,
+    {"type": "string", "examples": ["hosts", "none", "user.rack"]}
+);
+
 scalar!(Day(window::Day), parse, {"type": "string", "examples": ["Mon", "Sat"]});
 scalar!(TimeOfDay(window::TimeOfDay), parse, {"type": "string", "pattern": "^[0-9]{1,2}:[0-9]{2}$"});
 scalar!(TimeZone(window::Zone), parse, {"type": "string", "examples": ["UTC", "Europe/Berlin"]});

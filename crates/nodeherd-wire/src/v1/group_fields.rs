@@ -22,7 +22,7 @@ use crate::manifest::{self, NodeGroupSpec, SCHEMA, fields_of, resolved};
 const IMMUTABLE: [&str; 7] =
     ["bootstrap", "docker_volume_size", "driver", "labels", "merge_labels", "node_count", "role"];
 /// What a PATCH changes only in a group that makes machines.
-const OF_MACHINES: [&str; 5] = ["flavor_id", "healing", "image_id", "machine_labels", "target"];
+const OF_MACHINES: [&str; 6] = ["flavor_id", "healing", "image_id", "machine_labels", "spread", "target"];
 /// What [`super::NodeGroupBody`] spells out itself, with the cluster's defaults or without secrets.
 const SPELT_OUT: [&str; 18] = [
     "bootstrap",
@@ -57,6 +57,8 @@ fn plain() -> impl Iterator<Item = (&'static String, &'static &'static Value)> {
 /// The fields that a reply shows just as they are stored.
 pub(super) fn plain_fields(spec: &GroupSpec) -> Map<String, Value> {
     let mut stored = json!(spec);
+    // The store leaves the default out.
+    stored["spread"] = json!(spec.spread);
     plain().map(|(name, _)| (name.clone(), stored[name].take())).collect()
 }
 

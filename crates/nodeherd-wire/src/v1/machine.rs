@@ -210,6 +210,9 @@ pub struct PoolBody {
     /// Set while all that is pending waits for a maintenance window: when that opens.
     #[serde(default)]
     pub next_window: Option<String>,
+    /// Set if the machines are spread unevenly: the fewest whose replacement evens them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uneven: Vec<String>,
 }
 
 impl From<&PoolBody> for PoolStatus {
@@ -225,6 +228,7 @@ impl From<&PoolBody> for PoolStatus {
             stuck,
             working,
             next_window,
+            uneven: _,
         } = pool.clone();
         let next_window = next_window.and_then(|time| time.parse().ok());
         Self {
@@ -237,6 +241,7 @@ impl From<&PoolBody> for PoolStatus {
             fault,
             stuck,
             is_working: working,
+            imbalance: None,
             next_window,
         }
     }
@@ -255,7 +260,9 @@ impl From<&PoolStatus> for PoolBody {
             stuck,
             is_working,
             next_window,
+            imbalance,
         } = pool.clone();
+        let uneven = imbalance.map(|imbalance| imbalance.surplus).unwrap_or_default();
         let next_window = next_window.map(|time| format!("{time:.0}"));
         Self {
             size,
@@ -267,6 +274,7 @@ impl From<&PoolStatus> for PoolBody {
             fault,
             stuck,
             working: is_working,
+            uneven,
             next_window,
         }
     }

@@ -23,6 +23,9 @@ pub struct Plan {
     /// Of a write that is not a set of objects: what it would store, in the words of the audit log.
     #[serde(default)]
     pub changes: Vec<String>,
+    /// The running instances that a drain would stop in order to move them, each as `PROJECT/NAME`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stops: Vec<String>,
     /// Doubtful things in the objects.
     pub warnings: Vec<ProblemBody>,
     /// Each cluster that the objects name.
@@ -33,11 +36,12 @@ pub struct Plan {
 }
 
 impl From<Preview> for Plan {
-    fn from(Preview { fingerprint, agreement, changes, problems, clusters, fleet }: Preview) -> Self {
+    fn from(Preview { fingerprint, agreement, changes, stops, problems, clusters, fleet }: Preview) -> Self {
         Self {
             fingerprint,
             agreement,
             changes,
+            stops,
             warnings: problems.iter().map(|(index, problem)| ProblemBody::new(*index, problem)).collect(),
             clusters: clusters.into_iter().map(Into::into).collect(),
             fleet: fleet.into_iter().map(Into::into).collect(),

@@ -290,6 +290,8 @@ Dropped,
         Scheduled,
         /// A change is still on its way.
         InProgress,
+        /// A group's machines are spread unevenly.
+        Uneven,
         /// An autoscaler's certificate has expired, or is about to.
         Certificate,
     }
@@ -490,6 +492,7 @@ impl From<Reason> for AttentionReason {
             | Reason::DrainBlocked => Self::Failed,
             Reason::Paused | Reason::Cancelled => Self::Paused,
             Reason::WaitingForWindow => Self::Scheduled,
+            Reason::Uneven => Self::Uneven,
             Reason::Converged
             | Reason::NotObserved
             | Reason::NodesPending

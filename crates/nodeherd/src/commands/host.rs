@@ -69,9 +69,12 @@ pub enum Command {
     Drain {
         /// Its name
         name: String,
-        /// Open it again; machines that have moved stay where they are
+        /// Open it again; machines that were replaced elsewhere stay there
         #[arg(long)]
         undo: bool,
+        /// Move its other instances too, stopping and starting those that run; with --undo, bring them back
+        #[arg(long)]
+        move_instances: bool,
         #[command(flatten)]
         waiting: WaitArgs,
         #[command(flatten)]
@@ -120,11 +123,14 @@ fn machine_lines(found: &OccupantsBody) -> impl Iterator<Item = String> {
 
 fn farewell(name: &str, found: &OccupantsBody) -> String {
     let moving = machine_lines(found).map(|line| format!("  replaced elsewhere: {line}"));
-    let staying = found.instances.iter().map(|instance| format!("  stays, and is yours to move: {instance}"));
+    let staying = found.instances.iter().map(|instance| format!("  stays: {instance}"));
+    let hint = (found.operation.is_none() && !found.instances.is_empty())
+        .then(|| "With --move-instances, those move too.".into());
     [format!("Host {name} takes no new instances.")]
         .into_iter()
         .chain(moving)
         .chain(staying)
+        .chain(hint)
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -194,16 +200,35 @@ impl Command {
                     .lxd_write(Method::POST, &path(&name), json!({"server_name": new_name}))
                     .await
             }
-            Self::Drain { name, undo, waiting, consent } => {
+            Self::Drain { name, undo, move_instances, waiting, consent } => {
                 let method = if undo { Method::DELETE } else { Method::POST };
                 let found: OccupantsBody = consent
                     .writer(client, format)
-                    .lxd(method, &format!("{}/drain", path(&name)), &json!({}), None)
+                    .lxd(
+                        method,
+                        &format!("{}/drain?move_instances={move_instances}", path(&name)),
+                        &json!({}),
+                        None,
+                    )
                     .await?;
                 format.print(&found, || {
-                    if undo { format!("Host {name} takes instances again.") } else { farewell(&name, &found) }
+                    let head = if undo {
+                        format!("Host {name} takes instances again.")
+                    } else {
+                        farewell(&name, &found)
+                    };
+                    let moving = found
+                        .moving
+                        .iter()
+                        .map(|(instance, host)| format!("\n  moves to {host}: {instance}"));
+                    head + &moving.collect::<String>()
                 })?;
-                settle(client, &found, waiting).await
+                // First, since with no server the moves end with this command.
+                let moved = match found.operation.clone() {
+                    Some(operation) => client.finish_operation(operation, "").await.map(drop),
+                    None => Ok(()),
+                };
+                settle(client, &found, waiting).await.and(moved)
             }
             Self::Remove { name, force, waiting, consent } => {
                 let path = format!("{}?force={}", path(&name), u8::from(force));

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use http::Method;
 use nodeherd_wire::flags;
 use nodeherd_wire::lxd::{Envelope, PlacementBody, url};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::client::Client;
 use crate::consent::ConsentArgs;
@@ -63,15 +63,15 @@ impl Args {
         }
         let writer = self.consent.writer(client, format);
         let created = writer.lxd(Method::POST, &format!("/1.0/instances?{query}"), &body, None).await?;
-        let host = finish(client, created, &query).await?["location"].take();
+        let host = client.finish_operation(created, &query).await?["location"].take();
         let start = async {
             let path = format!("{}?{query}", url(&["instances", &self.name, "state"]));
-            finish(
-                client,
-                writer.lxd(Method::PUT, &path, &json!({"action": "start", "timeout": -1}), None).await?,
-                &query,
-            )
-            .await
+            client
+                .finish_operation(
+                    writer.lxd(Method::PUT, &path, &json!({"action": "start", "timeout": -1}), None).await?,
+                    &query,
+                )
+                .await
         };
         let host = host.as_str().unwrap_or_default();
         start.await.map_err(|error| {
@@ -95,19 +95,4 @@ fn explain(placement: &PlacementBody, format: Format) -> Result<()> {
     });
     format.print(placement, || output::table(["HOST", "INSTANCES", "ELIGIBLE", "WHY"], rows))?;
     placement.error.as_ref().map_or(Ok(()), |error| bail!("{error}"))
-}
-
-/// Waits for an operation to end, and fails if it does.
-async fn finish(client: &Client, mut operation: Value, query: &str) -> Result<Value> {
-    let path = format!(
-        "{}?timeout=30&{query}",
-        url(&["operations", operation["id"].as_str().unwrap_or_default(), "wait"])
-    );
-    while operation["status_code"].as_u64().is_some_and(|code| code < 200) {
-        operation = client.lxd_get(&path).await?.0;
-    }
-    if operation["status_code"] != 200 {
-        bail!("{}", operation["err"].as_str().unwrap_or_default());
-    }
-    Ok(operation)
 }

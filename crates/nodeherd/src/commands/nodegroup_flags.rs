@@ -51,6 +51,9 @@ pub struct Fields {
     /// Where its machines run
     #[arg(long, value_name = "HOST|@GROUP")]
     target: Option<String>,
+    /// What its machines are kept even over
+    #[arg(long, value_name = "hosts|none|user.KEY")]
+    spread: Option<String>,
     /// How many nodes are changed in place at a time [default: all]
     #[arg(long, value_name = "COUNT|PERCENT%")]
     batch: Option<String>,
@@ -119,6 +122,7 @@ impl Fields {
             ("flavor_id", text(&self.flavor)),
             ("image_id", text(&self.image)),
             ("target", text(&self.target)),
+            ("spread", text(&self.spread)),
             ("rollout/batch", text(&self.batch)),
             ("rollout/interval", text(&self.interval)),
             ("rollout/max_unavailable", text(&self.max_unavailable)),

@@ -164,7 +164,9 @@ impl State {
                 self.profiles.insert(name.into(), json!({}));
                 done(&Value::Null)
             }
-            ("GET", ["profiles", "default"]) => done(&json!({"devices": self.profiles[project]})),
+            ("GET", ["profiles", "default"]) if self.profiles.contains_key(project) => {
+                done(&json!({"devices": self.profiles[project]}))
+            }
             ("PUT", ["profiles", "default"]) if self.release >= Release::Lxd6_6 => {
                 self.begin(project, None, body)
             }

@@ -133,3 +133,12 @@ fn a_project_with_a_pool_or_a_network_of_its_own_is_refused() {
     }
     assert_eq!(create(json!({"name": "blue", "storage": "", "network": ""})).0, 201);
 }
+
+#[test]
+fn the_image_of_a_container_is_not_taken_for_that_of_a_virtual_machine() {
+    let site = Site::new(Release::Incus7);
+    let body = json!({"name": "v1", "type": "virtual-machine", "source": busybox()});
+    let (status, reply) = site.server.request_on_socket("POST", "/1.0/instances", Some(&body));
+    assert_eq!(status, 404);
+    assert_says(reply["error"].as_str().unwrap(), &["busybox", "virtual machines"]);
+}

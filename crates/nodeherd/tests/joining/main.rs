@@ -10,4 +10,5 @@ mod failures;
 mod life;
 mod rebooting;
 mod releasing;
+mod spreading;
 mod tenants;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::common::{Nodeherd, Output, assert_says, group, object};
 
-pub static LAB: LazyLock<Joinable> = LazyLock::new(|| Joinable::up(2).unwrap());
+pub static LAB: LazyLock<Joinable> = LazyLock::new(|| Joinable::up(3).unwrap());
 static TURN: Mutex<()> = Mutex::new(());
 
 pub fn words(line: &str) -> Vec<&str> {
@@ -30,7 +30,7 @@ pub fn lxc(line: &str) -> String {
 /// Every instance on the hosts by name, with its host as its `location`.
 pub fn instances() -> BTreeMap<String, Value> {
     let mut all = BTreeMap::new();
-    for host in ["h1", "h2"] {
+    for host in ["h1", "h2", "h3"] {
         let listed = lxc(&format!("query {host}:/1.0/instances?recursion=1&all-projects=true"));
         for mut instance in serde_json::from_str::<Vec<Value>>(&listed).unwrap() {
             instance["location"] = host.into();
@@ -79,10 +79,14 @@ impl User {
         let nodeherd = Nodeherd::through(&LAB.hosts().command(env!("CARGO_BIN_EXE_nodeherd")));
         let user = Self(nodeherd.env("KUBECONFIG", LAB.kubeconfig()));
         for host in [1, 2] {
-            let (url, token) = (LAB.hosts().url(host), LAB.hosts().trust_token(host).unwrap());
-            user.does(&format!("host add h{host} --url {url} --token {token}"));
+            user.enrol(host);
         }
         user
+    }
+
+    pub fn enrol(&self, host: usize) {
+        let token = LAB.hosts().trust_token(host).unwrap();
+        self.does(&format!("host add h{host} --url {} --token {token}", LAB.hosts().url(host)));
     }
 
     /// Writes `herd.yaml`: the cluster `lab`, the host group `gpu-hosts`, and the group `gpu` with these fields.

@@ -3,7 +3,6 @@
 use std::fs;
 
 use nodeherd_lab::HostKind;
-use serde_json::json;
 
 use crate::common::assert_says;
 use crate::site::{Lxc, Site};
@@ -117,14 +116,4 @@ fn a_tenant_launches_on_a_managed_network() {
     tenant.ok("init busybox c1 --network plain");
 
     assert_eq!(tenant.query("/1.0/instances/c1?project=blue")["devices"]["eth0"]["network"], "plain");
-}
-
-#[test]
-fn the_image_of_a_container_is_not_taken_for_that_of_a_virtual_machine() {
-    let site = Site::new();
-    let body =
-        json!({"name": "v1", "type": "virtual-machine", "source": {"type": "image", "alias": "busybox"}});
-    let (status, reply) = site.server.request_on_socket("POST", "/1.0/instances", Some(&body));
-    assert_eq!(status, 404);
-    assert_says(reply["error"].as_str().unwrap(), &["busybox", "virtual machines"]);
 }

@@ -79,10 +79,11 @@ fn what_is_not_served_answers_501_and_names_the_host_to_ask() {
     site.lxc.ok("init busybox c1 --target=h2");
     let url = site.lab.url(2);
 
-    let (status, reply) = site.server.request_on_socket("POST", "/1.0/instances/c1/snapshots", None);
+    let (status, reply) = site.server.request_on_socket("POST", "/1.0/instances/c1/backups", None);
     assert_eq!((status, &reply["error_code"]), (501, &501.into()));
-    for line in ["snapshot c1", "config set c1 user.a=b", "rename c1 c2", "storage list", "copy c1 c2"] {
+    for line in ["export c1", "profile create p", "storage create s dir", "network create n"] {
         let said = site.lxc.raw().fails(&words(line));
         assert!(said.contains("h2") && said.contains(&url), "lxc {line}: {said}");
     }
+    site.tenant().refused("profile set default limits.cpu=1", &["`config set`", "ask an admin"]);
 }

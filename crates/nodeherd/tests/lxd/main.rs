@@ -6,10 +6,12 @@ mod site;
 
 mod clients;
 mod commands;
+mod day;
 mod enrolment;
 mod failures;
 mod instances;
 mod members;
+mod moves;
 mod placement;
 mod projects;
 mod remotes;

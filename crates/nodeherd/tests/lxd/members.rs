@@ -34,5 +34,11 @@ fn each_member_of_an_lxd_cluster_is_a_host_of_its_own() {
     assert_says(&tenant.ok("file pull c3/etc/passwd -"), &["root:x:0:0"]);
     lxc.ok("delete --force c2");
     assert_eq!(bare.each_host("instance_count"), [1, 2]);
+    lxc.ok("move old --target one");
+    lxc.ok("copy old twin --target two");
+    lxc.ok("config set c1 boot.host_shutdown_timeout=1");
+    assert_eq!(bare.hosts.rows("list -c nsL"), ["c1,RUNNING,h1", "old,STOPPED,h1", "twin,STOPPED,h2"]);
+    lxc.ok("cluster evacuate one --force");
+    assert_eq!(lxc.rows("list -c nsL"), ["c1,RUNNING,two", "old,STOPPED,two", "twin,STOPPED,two"]);
     assert_says(&nodeherd.fails(&words(&add("nine --member h9"))), &["h9"]);
 }

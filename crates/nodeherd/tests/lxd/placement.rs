@@ -129,3 +129,30 @@ fn nodeherd_launch_needs_no_server() {
     }
     preview_and_launch(&bare);
 }
+
+#[test]
+fn a_host_that_cannot_run_the_instance_is_passed_over_and_the_refusal_says_why_for_each() {
+    let site = Site::new();
+    site.hosts.ok("storage create h2:only-here dir");
+    site.hosts.ok("profile create h3:only-there");
+    site.lxc.ok("init busybox load --target=h2");
+
+    site.lxc.ok("init busybox c1 --storage only-here");
+    site.lxc.ok("init busybox c2 -p default -p only-there");
+    assert_eq!(site.lxc.rows("list -c nL"), ["c1,h2", "c2,h3", "load,h2"]);
+    let both = "init busybox c3 --storage only-here -p default -p only-there";
+    site.lxc.refused(
+        both,
+        &["h1, h2: it has no profile \"only-there\"", "h3: it has no storage pool \"only-here\""],
+    );
+
+    let no_vms = site.nodeherd.exits(1, &words("launch busybox c3 --vm --dry-run"));
+    assert_eq!(no_vms.stdout.matches("it runs no virtual machines").count(), 3, "{no_vms:?}");
+    let huge = site.nodeherd.ok(&words("launch busybox c3 -c limits.memory=900TiB --dry-run"));
+    assert_says(
+        &huge,
+        &["chosen, since no eligible host has room: it has less than 900TiB of memory free", "comes last"],
+    );
+    site.lxc.ok("init busybox c3 -c limits.memory=900TiB");
+    assert_eq!(site.each_host("instance_count"), [1, 2, 1]);
+}

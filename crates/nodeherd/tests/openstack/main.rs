@@ -15,3 +15,4 @@ mod mishaps;
 mod releasing;
 mod resize;
 mod servers;
+mod spreading;

@@ -2,6 +2,7 @@
 
 use super::{KeyExplanation, KeySource, KeyState, Overridden, record_of};
 use crate::model::cluster::ClusterState;
+use crate::model::keys;
 use crate::model::keys::{FACTS_PREFIX, GATE, JOIN, Key, NODEGROUP, OUR_PREFIX, Policy, REVISION};
 use crate::model::label::Labels;
 use crate::model::name::Owner;
@@ -252,6 +253,8 @@ impl Case<'_> {
         let is_sanitised = account.key == NODEGROUP && wanted.is_some_and(|value| value != group);
         let remark = match account.key.as_str() {
             NODEGROUP => "it names the node's group",
+            keys::HOST => "it names the host of the node's machine",
+            keys::SPREAD_DOMAIN => "it is the host's value of the setting that the node's group spreads by",
             JOIN => "it asks to join a group, and is never removed",
             REVISION => "it names the settings that the node registered with",
             _ if *key == Key::gate() => "it keeps pods off until the node is complete",

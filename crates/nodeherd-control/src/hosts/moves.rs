@@ -1,0 +1,329 @@
+//! Carrying out the move of an instance. [`nodeherd_core::hosts::moves`] has the steps, and why they are safe.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use http::Method;
+use nodeherd_core::hosts::fit::{Fit, Fits};
+use nodeherd_core::hosts::instance::Entry;
+use nodeherd_core::hosts::moves::{COPY_MARK, Move, Survivor, contents, request_for, why_tied_to_host};
+use nodeherd_core::hosts::{Fleet, Id};
+use nodeherd_core::model::access::Caller;
+use nodeherd_core::model::problem::Kind;
+use nodeherd_store::Instances;
+use serde_json::{Value, json};
+
+use super::instances::refuse_machine;
+use super::{HostClient, HostPath, Hosts, Located, Need, Operation, Scope};
+use crate::error::Error;
+
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+
+/// A host may be a moment longer than the other to let go of an instance.
+const SETTLE_PAUSE: Duration = Duration::from_millis(500);
+const SETTLE_TRIES: usize = 10;
+
+/// A move that this process carries out.
+pub(super) struct Mover {
+    hosts: Arc<Hosts>,
+    from: Id,
+    record: Move,
+}
+
+/// Whether a move may stop the instance, and whether it is for a drain.
+#[derive(Clone, Copy, Default)]
+pub(super) struct MoveOptions {
+    pub may_stop: bool,
+    pub is_evacuation: bool,
+}
+
+fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+impl Located {
+    /// The instance with its snapshots and backups.
+    pub(super) async fn whole(&self) -> Result<Value, Error> {
+        let found =
+            self.host.client().whole_instance(&self.address).await.map_err(|error| self.host.error(error))?;
+        found.ok_or_else(|| Error::missing("instance", &self.address.1))
+    }
+}
+
+impl Hosts {
+    /// Moves a stopped instance to `target`: a host, or the best other one of `@GROUP`.
+    pub async fn move_instance(
+        self: &Arc<Self>,
+        scope: &Scope,
+        name: &str,
+        target: &str,
+    ) -> Result<Operation, Error> {
+        let located = self.locate_to_change(scope, name).await?;
+        let mover = self.begin_move(scope, &located, target, MoveOptions::default()).await?;
+        Ok(self
+            .run_operation(located.host, scope, "Migrating instance", Some(name), Box::pin(mover.run()))
+            .await)
+    }
+
+    /// How well each host at `target` suits an instance that is to leave its own.
+    pub(super) async fn destinations(
+        &self,
+        scope: &Scope,
+        located: &Located,
+        instance: &Value,
+        target: &str,
+    ) -> Result<Fits, Error> {
+        let own = &located.host;
+        let others: Vec<_> =
+            scope.placement(&scope.fleet, target)?.eligible().filter(|id| *id != own.id).collect();
+        let mut fits = self.survey(scope, others.clone(), &request_for(instance)).await;
+        for id in others {
+            let is_standalone = scope
+                .fleet
+                .hosts
+                .get(&id)
+                .is_some_and(|host| host.endpoint.fingerprint != own.host.endpoint.fingerprint);
+            if let Some(why) = why_tied_to_host(instance).filter(|_| is_standalone) {
+                fits.insert(id, Fit::Unfit(why));
+            }
+            fits.entry(id).or_insert_with(|| Fit::Unfit("it does not answer".into()));
+        }
+        fits.insert(own.id, Fit::Unfit("the instance is there now".into()));
+        Ok(fits)
+    }
+
+    /// Chooses the host, and stores the move. From then on the instance takes no other change.
+    pub(super) async fn begin_move(
+        self: &Arc<Self>,
+        scope: &Scope,
+        located: &Located,
+        target: &str,
+        options: MoveOptions,
+    ) -> Result<Mover, Error> {
+        let name = &located.address.1;
+        let instance = located.whole().await?;
+        refuse_machine(
+            &instance,
+            "`nodeherd nodegroup replace` or `nodeherd host drain` replaces it elsewhere",
+        )?;
+        let was_running = instance["status"] != "Stopped";
+        if was_running && !options.may_stop {
+            return Err(Error::refused(
+                Kind::Malformed,
+                format!("only a stopped instance is moved; stop {name} first"),
+            ));
+        }
+        let fits = self.destinations(scope, located, &instance, target).await?;
+
+        let mut edit = self.begin_edit(&Caller::LOCAL).await?;
+        if edit.after.move_of(&located.address).is_some() {
+            return Err(Error::refused(Kind::Invalid, format!("instance {name} is being moved already")));
+        }
+        let load = edit.write.load_of_hosts().await?;
+        let to = scope.placement(&edit.after, target)?.knowing(&fits).choose(&load)?;
+        let record = Move {
+            id: new_id(),
+            address: located.address.clone(),
+            to,
+            was_running,
+            is_evacuation: options.is_evacuation,
+            copied: None,
+            runner: new_id(),
+            renewed_at: self.context.now(),
+        };
+        edit.after.put_move(located.host.id, record.clone());
+        edit.commit_with(&[Entry {
+            host: to,
+            address: record.address.clone(),
+            reserved_at: Some(record.renewed_at),
+        }])
+        .await?;
+        Ok(Mover { hosts: self.clone(), from: located.host.id, record })
+    }
+
+    /// Completes or takes back each move whose runner has died.
+    pub(crate) async fn finish_lapsed_moves(self: &Arc<Self>, fleet: &Fleet) {
+        let lapsed = fleet.moves().filter(|(_, record)| record.has_lapsed(self.context.now()));
+        let each = lapsed.map(|(from, record)| async move {
+            let mut mover = Mover { hosts: self.clone(), from, record: record.clone() };
+            let runner = new_id();
+            let take_over = |stored: &mut Move| stored.runner.clone_from(&runner);
+            if mover.store(take_over).await.is_ok() {
+                mover.record.runner = runner;
+                if let Err(error) = mover.renewing(mover.settle()).await {
+                    tracing::warn!(instance = record.address.1, "its move cannot be finished yet: {error}");
+                }
+            }
+        });
+        join_all(each.collect::<Vec<_>>()).await;
+    }
+}
+
+impl Mover {
+    /// Changes the stored move, renews it, and returns it. It fails if another has taken the move over.
+    async fn store(&self, change: impl FnOnce(&mut Move)) -> Result<Move, Error> {
+        let mut edit = self.hosts.begin_edit(&Caller::LOCAL).await?;
+        let stored = edit.after.move_of(&self.record.address).map(|(_, stored)| stored.clone());
+        let mut stored = stored.filter(|stored| stored.runner == self.record.runner).ok_or_else(|| {
+            Error::Unavailable(
+                "another process has taken the move over; see where the instance is with `list`".into(),
+            )
+        })?;
+        change(&mut stored);
+        stored.renewed_at = self.hosts.context.now();
+        edit.after.put_move(self.from, stored.clone());
+        edit.commit().await?;
+        Ok(stored)
+    }
+
+    async fn renewing<T>(&self, work: impl Future<Output = T>) -> T {
+        let renew = async {
+            loop {
+                tokio::time::sleep(RENEW_EVERY).await;
+                // If it has been taken over, the work finds that out before it deletes anything.
+                self.store(|_| {}).await.ok();
+            }
+        };
+        tokio::select! { outcome = work => outcome, never = renew => never }
+    }
+
+    async fn host(&self, id: Id) -> Result<HostClient, Error> {
+        self.hosts.host(&*self.hosts.context.store.fleet().await?, id).await
+    }
+
+    fn log(&self, step: &str) {
+        tracing::info!(project = self.record.address.0, instance = self.record.address.1, "move: {step}");
+    }
+
+    pub(super) async fn run(self) -> Result<(), Error> {
+        let work = async {
+            let copied = self.copy().await;
+            let mut settled = self.settle().await;
+            for _ in 1..SETTLE_TRIES {
+                if !matches!(settled, Err(Error::Refused(_))) {
+                    break;
+                }
+                tokio::time::sleep(SETTLE_PAUSE).await;
+                settled = self.settle().await;
+            }
+            match (copied, settled) {
+                (_, Ok((Survivor::Copy, started))) => started,
+                (Err(error), Ok(_)) => {
+                    Err(Error::Unavailable(format!("{error}; the instance stays where it was")))
+                }
+                (Ok(()), Ok(_)) => {
+                    Err(Error::Unavailable("it was changed on its host meanwhile, so it stays there".into()))
+                }
+                (Err(error), Err(_)) | (Ok(()), Err(error)) => Err(Error::Unavailable(format!(
+                    "{error}; the move is completed or taken back once both hosts allow it"
+                ))),
+            }
+        };
+        self.renewing(work).await
+    }
+
+    async fn copy(&self) -> Result<(), Error> {
+        let address = &self.record.address;
+        let source = Located { host: self.host(self.from).await?, address: address.clone() };
+        let from = &source.host;
+        let to = self.host(self.record.to).await?;
+        self.hosts.prepare(&to, &address.0, Need::Launch).await?;
+        if self.record.was_running {
+            self.log("stopping it");
+            from.client()
+                .shut_down(address, &source.whole().await?)
+                .await
+                .map_err(|error| from.error(error))?;
+        }
+        self.log("copying it");
+        if to.client().shares_cluster_with(from.client()) {
+            return to.client().take_from_cluster(address).await.map_err(|error| to.error(error));
+        }
+        let instance = source.whole().await?;
+        if instance["status"] != "Stopped" {
+            return Err(Error::refused(Kind::Invalid, "it has just been started"));
+        }
+        let mut request = request_for(&instance);
+        request["config"][COPY_MARK] = json!(self.record.id);
+        request["source"] =
+            from.client().offer_instance(address, None, true).await.map_err(|error| from.error(error))?;
+        let path = to.client().aimed(HostPath::new(&["instances"]).with("project", &address.0));
+        let pull = async {
+            let operation = to.client().start(Method::POST, &path, &request).await?;
+            self.log("the target is pulling it");
+            to.client().finish(&address.0, operation).await
+        };
+        pull.await.map_err(|error| to.error(error))?;
+        // First, so that the index has the copy by the time that it is the one that counts.
+        self.hosts.refresh_instances(&to).await;
+        self.store(|stored| stored.copied = Some(contents(&instance))).await?;
+        self.log("the copy is whole");
+        Ok(())
+    }
+
+    /// What a host has under the instance's name, once it is done with it. A host that was removed has nothing.
+    async fn look_at(&self, id: Id) -> Result<Option<(HostClient, Value)>, Error> {
+        if !self.hosts.context.store.fleet().await?.hosts.contains_key(&id) {
+            return Ok(None);
+        }
+        let host = self.host(id).await?;
+        let address = &self.record.address;
+        while !host.client().busy(&[address]).await.map_err(|error| host.error(error))?.is_empty() {
+            tokio::time::sleep(SETTLE_PAUSE).await;
+        }
+        let instance = host.client().whole_instance(address).await.map_err(|error| host.error(error))?;
+        Ok(instance.map(|instance| (host, instance)))
+    }
+
+    /// Leaves exactly one of the instance, and ends the move. Returns which, and whether it runs again as before.
+    async fn settle(&self) -> Result<(Survivor, Result<(), Error>), Error> {
+        let address @ (project, name) = &self.record.address;
+        let on_target = self.look_at(self.record.to).await?;
+        let source = self.look_at(self.from).await?;
+        let record = self.store(|_| {}).await?;
+        let survivor =
+            record.survivor(source.as_ref().map(|found| &found.1), on_target.as_ref().map(|found| &found.1));
+        let (kept, spare) = match survivor {
+            Survivor::Source => (source, on_target.filter(|(_, instance)| record.made(instance))),
+            Survivor::Copy => (on_target, source),
+        };
+        if let Some((host, _)) = spare {
+            self.log(if survivor == Survivor::Copy { "deleting the source" } else { "deleting the copy" });
+            host.client().delete_instance(project, name).await.map_err(|error| host.error(error))?;
+        }
+        let mut started = Ok(());
+        if let Some((host, instance)) = kept {
+            self.log("one is left");
+            if record.made(&instance) {
+                host.client().unset(address, COPY_MARK).await.map_err(|error| host.error(error))?;
+            }
+            if record.was_running && instance["status"] == "Stopped" {
+                started = host.client().set_running(project, name, true).await.map_err(|error| {
+                    Error::Unavailable(format!("it has moved, and does not start: {}", host.error(error)))
+                });
+            }
+        }
+        self.end(&record, survivor).await?;
+        Ok((survivor, started))
+    }
+
+    async fn end(&self, record: &Move, survivor: Survivor) -> Result<(), Error> {
+        for id in [record.to, self.from] {
+            if let Ok(host) = self.host(id).await {
+                self.hosts.refresh_instances(&host).await;
+            }
+        }
+        let mut edit = self.hosts.begin_edit(&Caller::LOCAL).await?;
+        edit.after.end_move(self.from, record, survivor);
+        let (project, name) = &record.address;
+        for entry in edit.write.instances(Instances::Named(project, name)).await? {
+            if entry.reserved_at.is_some() && survivor == Survivor::Source {
+                edit.write.drop_instance(&entry).await?;
+            }
+        }
+        edit.commit().await?;
+        self.log(if survivor == Survivor::Copy { "done" } else { "taken back" });
+        Ok(())
+    }
+}
