@@ -16,14 +16,24 @@ pub fn check() -> Result<()> {
         lint("ruff", &["check", "--config=lab/ruff.toml", "--no-cache"], &python),
         lint("ruff", &["format", "--check", "--config=lab/ruff.toml", "--no-cache"], &python),
         lint("mypy", &["--config-file=lab/mypy.ini", "--cache-dir=/dev/null"], &python),
+        lint(
+            "tsc",
+            &["--allowJs", "--checkJs", "--strict", "--noEmit", "--target", "es2022"],
+            &find(&root, "js")?,
+        ),
     ];
     results.into_iter().collect()
 }
 
 fn lint(program: &str, args: &[&str], files: &[PathBuf]) -> Result<()> {
     println!("{program} {} ({} files)", args.join(" "), files.len());
+    let path = tools::program(program)?;
+    // A program that is itself a script has its interpreter beside it.
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let search =
+        std::env::join_paths(std::env::split_paths(&inherited).chain(path.parent().map(Into::into)))?;
     let status =
-        Command::new(tools::program(program)?).args(args).args(files).current_dir(repo_root()).status()?;
+        Command::new(path).env("PATH", search).args(args).args(files).current_dir(repo_root()).status()?;
     ensure!(status.success(), "{program} found problems");
     Ok(())
 }

@@ -29,7 +29,7 @@ pub const ALL: &[Suite] = &[
     Suite { name: "clippy", needs: &[Need::Cargo("clippy")], run: Run::Task(cargo::clippy) },
     Suite {
         name: "scripts",
-        needs: &[Need::Programs(&["shellcheck", "ruff", "mypy"])],
+        needs: &[Need::Programs(&["shellcheck", "ruff", "mypy", "tsc"])],
         run: Run::Task(scripts::check),
     },
     Suite { name: "deny", needs: &[Need::Programs(&["cargo-deny"])], run: Run::Task(cargo::deny) },
@@ -93,7 +93,11 @@ pub const ALL: &[Suite] = &[
         run: Run::Task(dist::check),
     },
     Suite { name: "soak", needs: &[Need::ControlPlane, Need::Postgres], run: Run::Task(soak::short) },
-    Suite { name: "demo", needs: &[Need::ControlPlane], run: Run::Task(demo::run) },
+    Suite {
+        name: "demo",
+        needs: &[Need::ControlPlane],
+        run: Run::Task(|| demo::run().and_then(|()| demo::rehearse())),
+    },
 ];
 
 /// The named suites, or all of them given no names. The error is a name that no suite has.

@@ -5,6 +5,7 @@
 //! ```
 
 mod admission;
+mod attention;
 mod autoscaler;
 mod console;
 mod credential;
@@ -26,7 +27,7 @@ use axum::Router;
 use nodeherd_control::Control;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::console::{Console, HostName};
+pub use self::console::{Console, HostName, cookie_name};
 pub use self::listen::{Listener, listen};
 pub use self::openapi::openapi;
 pub use self::peer::Peer;

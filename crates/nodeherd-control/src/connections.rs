@@ -222,7 +222,26 @@ impl Connections {
     /// The Nodes of a cluster as they are now, each with its plan.
     pub async fn nodes(&self, state: &ClusterState) -> Result<Vec<(Node, NodePlan)>, Error> {
         let listed = async { self.reach(state, Purpose::Read).await?.nodes().await };
-        let nodes = listed.await.map_err(|error| Error::Unavailable(error.to_string()))?.nodes;
+        self.with_plans(state, listed.await.map_err(|error| Error::Unavailable(error.to_string()))?.nodes)
+            .await
+    }
+
+    /// The same from this server's own watch, if it has one. That is cheap enough to ask for every few seconds.
+    pub async fn watched_nodes(&self, state: &ClusterState) -> Result<Vec<(Node, NodePlan)>, Error> {
+        if let Some(outage) = &state.status.error {
+            return Err(Error::Unavailable(outage.message.clone()));
+        }
+        match self.loops.watched_nodes(state).await {
+            Some(nodes) => self.with_plans(state, nodes).await,
+            None => self.nodes(state).await,
+        }
+    }
+
+    async fn with_plans(
+        &self,
+        state: &ClusterState,
+        nodes: Vec<Node>,
+    ) -> Result<Vec<(Node, NodePlan)>, Error> {
         let mut desired = Desired::new(state);
         let now = self.context.now();
         self.load_launch_keys(state, &mut desired, nodes.iter()).await?;

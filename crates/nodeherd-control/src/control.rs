@@ -262,6 +262,11 @@ impl Control {
         self.context.https()
     }
 
+    /// What this server and its replicas go by.
+    pub fn installation(&self) -> &str {
+        &self.context.lease_identity.installation
+    }
+
     /// Why the service is not ready, if it is not.
     pub async fn unready(&self) -> Option<&'static str> {
         if self.context.stop.is_cancelled() {

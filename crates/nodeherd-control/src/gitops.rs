@@ -169,7 +169,7 @@ impl Gitops {
         Ok(FilesStatus { reading, dropped })
     }
 
-    pub(crate) fn has_files(&self) -> bool {
+    pub fn has_files(&self) -> bool {
         self.replicas.roster().files_of_a_peer().is_some() || lock(&self.reading).is_some()
     }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use nodeherd_core::change::Admitted;
 use nodeherd_core::hosts::evacuation::{Relocation, add_to_preview, consent_for_machines};
-use nodeherd_core::hosts::instance::Address;
+use nodeherd_core::hosts::instance::{Address, Entry};
 use nodeherd_core::hosts::{Fleet, Id};
 use nodeherd_core::model::access::{Caller, Consent};
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::machine::ProviderScope;
 use nodeherd_core::model::name::{Name, Owner};
 use nodeherd_core::model::scope::WriteScope;
 use nodeherd_core::model::text::count;
@@ -47,9 +48,26 @@ pub struct Drain {
     pub awaits_machines: bool,
 }
 
+/// The instances on a host that are no group's machines there.
+async fn ordinary_instances(context: &Context, host: Id) -> Result<Vec<Entry>, Error> {
+    let clusters = context.store.clusters().await?;
+    let is_machine = |(project, name): &Address| {
+        let mut namesakes = clusters.iter().filter_map(|state| state.machines.get(name.as_str()));
+        namesakes.any(|machine| {
+            machine.location.host() == Some(host) && machine.scope == ProviderScope::Lxd(project.clone())
+        })
+    };
+    let mut there = context.store.instances(Instances::On(host)).await?;
+    there.retain(|entry| !is_machine(&entry.address));
+    Ok(there)
+}
+
 /// Returns once a host has no machines, or with the reason why they will not leave soon.
 async fn await_machines(context: &Context, host: Id) -> Result<(), Error> {
     loop {
+        if context.store.fleet().await?.hosts.get(&host).is_none_or(|host| !host.draining) {
+            return Err(Error::Unavailable("the drain has been called off".into()));
+        }
         let mut has_machines = false;
         for state in context.store.clusters().await? {
             for (machine, group) in orders::machines_on(&state, host) {
@@ -125,7 +143,15 @@ impl HostMaintenance {
         let hosts = self.hosts.clone();
         let context = self.context.clone();
         let work = async move {
-            let failures = hosts.relocate(&plan, drain.closes).await;
+            let mut failures = hosts.relocate(&plan, id, drain.closes).await;
+            let left = if drain.closes { ordinary_instances(&context, id).await? } else { Vec::new() };
+            let late = left
+                .into_iter()
+                .map(|entry| entry.address)
+                .filter(|address| plan.iter().all(|each| each.address != *address));
+            failures.extend(late.map(|(project, name)| {
+                format!("{project}/{name}: it came after the plan was made; drain again")
+            }));
             if !failures.is_empty() {
                 return Err(Error::Unavailable(format!(
                     "{} did not move: {}",
@@ -143,25 +169,11 @@ impl HostMaintenance {
     }
 
     async fn plan_relocations(&self, fleet: &Fleet, id: Id, closes: bool) -> Result<Vec<Relocation>, Error> {
-        let (there, elsewhere): (Vec<_>, Vec<_>) = self
-            .context
-            .store
-            .instances(Instances::All)
-            .await?
-            .into_iter()
-            .partition(|entry| entry.host == id);
-        if !closes {
-            let has_left =
-                |address: &Address| fleet.hosts.get(&id).is_some_and(|host| host.evacuated.contains(address));
-            let away = elsewhere.into_iter().map(|entry| entry.address).filter(has_left).collect();
-            return self.hosts.plan_relocations(away, Some(id)).await;
+        if let Some(home) = fleet.hosts.get(&id).filter(|_| !closes) {
+            return self.hosts.plan_relocations(self.hosts.evacuated_from(home).await?, Some(id)).await;
         }
-        let clusters = self.context.store.clusters().await?;
-        let is_machine = |name: &str| clusters.iter().any(|state| state.machines.contains_key(name));
-        let (own, foreign): (Vec<_>, Vec<_>) = there
-            .into_iter()
-            .filter(|entry| !is_machine(&entry.address.1))
-            .partition(|entry| fleet.owns(entry));
+        let (own, foreign): (Vec<_>, Vec<_>) =
+            ordinary_instances(&self.context, id).await?.into_iter().partition(|entry| fleet.owns(entry));
         let mut plan =
             self.hosts.plan_relocations(own.into_iter().map(|entry| entry.address).collect(), None).await?;
         plan.extend(foreign.into_iter().map(|entry| Relocation {
@@ -229,6 +241,7 @@ impl HostMaintenance {
         let write_off = |state: &mut ClusterState| orders::write_off(state, id, self.context.now());
         let agreed = self.changes.agree_to_hosts(caller, Some(id), remove, write_off).await?;
         let mut edit = self.hosts.begin_edit(caller).await?.permitted(agreed.permit.clone());
+        edit.after.check_has_no_moves(id, force)?;
         let users = edit.targeting(name).await?;
         let (id, host) = edit.after.remove_host(name, &users)?;
         let mut occupants = Occupants::default();

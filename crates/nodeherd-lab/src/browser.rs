@@ -177,6 +177,28 @@ impl Browser {
         self.devtools("Emulation.setEmulatedMedia", &json!({"features": [scheme]})).map(drop)
     }
 
+    /// Has the window be that of a phone, or again that of a desktop.
+    pub fn set_phone(&self, is_phone: bool) -> Result<()> {
+        if is_phone {
+            let screen = json!({"width": 360, "height": 720, "deviceScaleFactor": 1, "mobile": false});
+            self.devtools("Emulation.setDeviceMetricsOverride", &screen).map(drop)
+        } else {
+            self.devtools("Emulation.clearDeviceMetricsOverride", &json!({})).map(drop)
+        }
+    }
+
+    /// Delays every answer, as a distant server would.
+    pub fn set_latency(&self, milliseconds: u32) -> Result<()> {
+        let conditions = json!({"offline": false, "latency": milliseconds, "downloadThroughput": -1, "uploadThroughput": -1});
+        self.devtools("Network.enable", &json!({}))?;
+        self.devtools("Network.emulateNetworkConditions", &conditions).map(drop)
+    }
+
+    /// Presses the Back button.
+    pub fn back(&self) -> Result<()> {
+        self.post("back", &json!({})).map(drop)
+    }
+
     /// Sets a cookie for a site.
     pub fn set_cookie(&self, url: &str, name: &str, value: &str) -> Result<()> {
         self.devtools("Network.setCookie", &json!({"url": url, "name": name, "value": value})).map(drop)

@@ -4,6 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
+use nodeherd_core::history::RESIZED_TO;
 use nodeherd_core::history::{AUDIT_KEPT, Actor, AuditEntry, ITSELF};
 
 use crate::{Error, Store, Write};
@@ -34,17 +35,26 @@ pub fn actor() -> Actor {
     ACTING.try_with(|acting| acting.actor.clone()).unwrap_or_else(itself)
 }
 
+fn entries(rows: Vec<(i64, String)>) -> Result<Vec<AuditEntry>, Error> {
+    let entry =
+        |(id, body): (i64, String)| Ok(AuditEntry { id: id.cast_unsigned(), ..serde_json::from_str(&body)? });
+    rows.into_iter().map(entry).collect()
+}
+
 impl Store {
     /// The latest entries with an id below `before`, newest first.
     pub async fn audit(&self, before: Option<u64>, limit: u32) -> Result<Vec<AuditEntry>, Error> {
         let query = sqlx::query_as("SELECT id, body FROM audit WHERE id < $1 ORDER BY id DESC LIMIT $2")
             .bind(before.and_then(|id| i64::try_from(id).ok()).unwrap_or(i64::MAX))
             .bind(i64::from(limit));
-        let rows: Vec<(i64, String)> = query.fetch_all(&mut self.pool.acquire().await?).await?;
-        let entry = |(id, body): (i64, String)| {
-            Ok(AuditEntry { id: id.cast_unsigned(), ..serde_json::from_str(&body)? })
-        };
-        rows.into_iter().map(entry).collect()
+        entries(query.fetch_all(&mut self.pool.acquire().await?).await?)
+    }
+
+    /// The entries that tell of a resize, among the latest few thousand.
+    pub async fn resizes(&self) -> Result<Vec<AuditEntry>, Error> {
+        let sql = "SELECT id, body FROM audit WHERE id > (SELECT COALESCE(MAX(id), 0) FROM audit) - 5000 AND body LIKE $1";
+        let query = sqlx::query_as(sql).bind(format!("%{RESIZED_TO}%"));
+        entries(query.fetch_all(&mut self.pool.acquire().await?).await?)
     }
 }
 

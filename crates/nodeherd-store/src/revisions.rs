@@ -66,11 +66,19 @@ impl Store {
         &self,
         state: &ClusterState,
         limit: u32,
+        skipped: u32,
     ) -> Result<Vec<(Revision, Option<Revision>)>, Error> {
         let uuid = &state.cluster.uuid;
         let mut connection = self.pool.acquire().await?;
-        let query = sqlx::query_as(select_revisions!("ORDER BY r.at DESC, r.number DESC LIMIT $2"));
-        let rows = query.bind(uuid).bind(i64::from(limit)).fetch_all(&mut connection).await?;
+        let query = sqlx::query_as(select_revisions!(
+            "ORDER BY r.at DESC, r.number DESC, r.owner LIMIT $2 OFFSET $3"
+        ));
+        let rows = query
+            .bind(uuid)
+            .bind(i64::from(limit))
+            .bind(i64::from(skipped))
+            .fetch_all(&mut connection)
+            .await?;
         let latest = self.parse_revisions(uuid, &rows)?;
         let mut pairs = Vec::new();
         for revision in &latest {

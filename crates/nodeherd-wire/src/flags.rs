@@ -13,6 +13,12 @@ pub fn entries(values: &[String]) -> impl Iterator<Item = &str> {
 pub fn pairs<'a>(entries: impl IntoIterator<Item = &'a str>) -> Result<BTreeMap<String, String>, Invalid> {
     let mut pairs = BTreeMap::new();
     for entry in entries {
+        if entry.ends_with('-') && !entry.contains('=') {
+            return Err(Invalid(format!(
+                "{} is how kubectl removes a label; here, leave it out",
+                quoted(entry)
+            )));
+        }
         let (key, value) = entry.split_once('=').ok_or_else(|| {
             Invalid(format!("{} is not KEY=VALUE; for an empty value, write KEY=", quoted(entry)))
         })?;

@@ -11,6 +11,7 @@ mod converge;
 mod credentials;
 mod data_dir;
 mod editor;
+mod help;
 mod impact_text;
 mod kubeconfig;
 mod manifests;
@@ -26,7 +27,7 @@ mod waiting;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::options::Options;
@@ -53,10 +54,11 @@ fn main() -> ExitCode {
 }
 
 fn parse() -> Cli {
+    let command = help::arranged(Cli::command());
     if !plugin::is_plugin() {
-        return Cli::parse();
+        return Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
     }
-    let (mut cli, kubeconfig): (Cli, _) = plugin::parse();
+    let (mut cli, kubeconfig): (Cli, _) = plugin::parse(command);
     cli.options.plugin = Some(kubeconfig);
     cli
 }

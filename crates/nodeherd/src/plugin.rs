@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
+use clap::{Args, FromArgMatches, Subcommand};
 
 use crate::commands::Request;
 use crate::kubeconfig::Kubeconfig;
@@ -13,7 +13,7 @@ pub fn is_plugin() -> bool {
 }
 
 /// Parses the command line. The commands that otherwise read a store take kubectl's flags too.
-pub fn parse<T: CommandFactory + FromArgMatches>() -> (T, Kubeconfig) {
+pub fn parse<T: FromArgMatches>(command: clap::Command) -> (T, Kubeconfig) {
     let flags = Kubeconfig::augment_args(clap::Command::new("flags"));
     let with_flags = |command: clap::Command| {
         if Request::has_subcommand(command.get_name()) {
@@ -22,7 +22,7 @@ pub fn parse<T: CommandFactory + FromArgMatches>() -> (T, Kubeconfig) {
             command
         }
     };
-    let matches = T::command().bin_name("kubectl nodeherd").mut_subcommands(with_flags).get_matches();
+    let matches = command.bin_name("kubectl nodeherd").mut_subcommands(with_flags).get_matches();
     let kubeconfig = match matches.subcommand() {
         Some((name, own)) if Request::has_subcommand(name) => Kubeconfig::from_arg_matches(own),
         _ => Ok(Kubeconfig::default()),

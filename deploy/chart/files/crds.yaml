@@ -222,6 +222,9 @@ spec:
               selector:
                 description: "Members by label. For example: pool=gpu; pool in (a,b),!spot."
                 x-kubernetes-preserve-unknown-fields: true
+              spread:
+                description: "What its machines are kept even over: `hosts`, `none`, or a host setting such as `user.rack`. For example: hosts; none; user.rack. The default is hosts."
+                type: string
               target:
                 description: "Where its machines run: a host, or @GROUP."
                 type: string

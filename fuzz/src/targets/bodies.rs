@@ -1,6 +1,8 @@
 //! Request bodies of `/v1` and `/1.0`, JSON Patch, and the query of a list.
 
-use nodeherd_core::hosts::{Endpoint, Fleet, Project, tenant};
+use nodeherd_core::hosts::catalog::Catalog;
+use nodeherd_core::hosts::fit::{Capabilities, Requirements};
+use nodeherd_core::hosts::{Endpoint, Fleet, Project, moves, requests, tenant};
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::spec::GroupSpec;
 use nodeherd_core::validate;
@@ -95,7 +97,23 @@ fn instance(body: &Value) -> bool {
     let config = [("restricted".into(), "true".into())].into();
     let project = Project { config, ..Project::default() };
     let launch = |body: &Value| tenant::launch(&project, body);
-    let rebuilders: [&dyn Fn(&Value) -> _; 3] = [&launch, &tenant::state, &tenant::exec];
+    let stored = json!({"architecture": "x86_64", "config": {"volatile.uuid": "1"}, "devices": {}});
+    let edit = |body: &Value| tenant::edit(&project, &stored, body);
+    let copy = |body: &Value| tenant::copy(&project, &stored, body);
+    let rebuilders: [&dyn Fn(&Value) -> _; 7] =
+        [&launch, &edit, &copy, &tenant::state, &tenant::exec, &tenant::console, &tenant::snapshot];
+    tenant::check_restore(&project, &stored, body).ok();
+    requests::InstancePost::read("c1", "h1", body).ok();
+    requests::CopySource::read(&body["source"]).ok();
+    Requirements::new(&requests::copy_request(&stored, &stored, body), &[]).fit(&Capabilities::default());
+    for kind in Catalog::ALL {
+        for record in kind.merge([body.clone(), body.clone()]) {
+            kind.for_tenant(&project, &record);
+        }
+    }
+    moves::request_for(body);
+    moves::contents(body);
+    moves::why_tied_to_host(body);
     let outcomes = rebuilders.map(|rebuild| rebuild(body).map(|sent| assert_eq!(rebuild(&sent), Ok(sent))));
     outcomes.iter().any(Result::is_ok)
 }

@@ -19,6 +19,7 @@ use tokio::runtime::{Builder, Runtime};
 
 /// No page may have it unescaped, whichever part of a request brought it.
 const MARKUP: &str = "<script";
+const OWN_SCRIPT: &str = "<script defer src=\"/console/live.js?";
 
 struct Site {
     runtime: Runtime,
@@ -48,12 +49,13 @@ async fn start() -> (Api, Secret, Secret) {
     // The session has a token of its own, since many sign-ins with one token end its oldest session.
     let (token, viewer) = (token("client").await, token("viewer").await);
     let credential = Secret::new(&format!("token:{}", viewer.expose()));
+    let cookie = nodeherd_api::cookie_name(&control);
     let (session, _) = control.auth.issue_pass(Pass::Session, &credential).await.unwrap();
     let console = Console { url: "http://herd.test".into(), hosts: Vec::new() };
-    (Api::new(control).with_console(console), token, session)
+    (Api::new(control).with_console(console), token, Secret::new(&format!("{cookie}={}", session.expose())))
 }
 
-/// `METHOD URI`, a header a line, an empty line and the body. `$TOKEN` and `$SESSION` stand for real ones.
+/// `METHOD URI`, a header a line, an empty line and the body. `$TOKEN` and `$SESSION` stand for a real token and cookie.
 fn request(text: &str) -> Option<Request> {
     let (head, body) = text.split_once("\n\n").unwrap_or((text, ""));
     let mut lines = head.lines();
@@ -84,7 +86,7 @@ pub fn run(bytes: &[u8]) -> bool {
     let body = String::from_utf8_lossy(&body);
     // A handler that panics is answered for with 500.
     assert_ne!(status, 500, "{body}");
-    assert!(!(is_page && body.contains(MARKUP)), "{body}");
+    assert!(!(is_page && body.replacen(OWN_SCRIPT, "", 1).contains(MARKUP)), "{body}");
     if status < 400 && !text.contains("$TOKEN") && !text.contains("$SESSION") {
         assert!(!body.contains("dedicated") || text.contains("dedicated"), "a stranger is shown {body}");
     }

@@ -33,6 +33,7 @@ pub fn run(bytes: &[u8]) -> bool {
         read::<Selector>(text).is_some(),
         read::<Timeout>(text).is_some(),
         read::<Amount>(text).is_some(),
+        read::<nodeherd_core::model::spread::Spread>(text).is_some(),
         microversion(text),
         python(text),
         plainly(flags::pairs(flags::entries(&[text.into()]))).is_some(),

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nodeherd_lab::{ControlPlane, Kube, repo_root, wait_for};
 use serde_json::{Value, json};
 
-pub use self::keep::keep;
+pub use self::keep::{keep, rehearse};
 use crate::cargo;
 
 const GROUPS: &str = "examples/groups.yaml";

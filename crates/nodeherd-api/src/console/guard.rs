@@ -13,10 +13,8 @@ use super::Console;
 use crate::Peer;
 use crate::error::{Failure, Reply};
 
-const PAGE_POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; frame-src 'self'; \
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-const FRAME_POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'none'; base-uri 'none'; \
-    frame-ancestors 'self'";
 
 /// A DNS name or an IP address, as a browser spells it, with no port.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,11 +98,10 @@ pub fn check(console: &Console, request: &Request) -> Reply<()> {
 }
 
 /// Only a frame may be framed, and only by the console.
-pub fn add_headers(headers: &mut HeaderMap, is_frame: bool) {
-    let (policy, framing) = if is_frame { (FRAME_POLICY, "SAMEORIGIN") } else { (PAGE_POLICY, "DENY") };
+pub fn add_headers(headers: &mut HeaderMap) {
     for (name, value) in [
-        ("content-security-policy", policy),
-        ("x-frame-options", framing),
+        ("content-security-policy", POLICY),
+        ("x-frame-options", "DENY"),
         ("x-content-type-options", "nosniff"),
         // Under `no-referrer` a form would be sent with the Origin `null`.
         ("referrer-policy", "same-origin"),

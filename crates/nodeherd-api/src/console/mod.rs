@@ -1,4 +1,6 @@
-//! The web console: pages rendered here, with no script and no outside asset. It changes nothing.
+//! The web console: pages rendered here, with no outside asset. It changes nothing.
+//!
+//! Every page works with no script. The one script fetches a page again, to keep it up to date.
 //!
 //! ```text
 //! guard (Host, Origin) -> session (cookie -> credential -> caller) -> a page -> the API's own use cases
@@ -16,13 +18,14 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use http::{Method, StatusCode, header};
+use http::{StatusCode, header};
 use nodeherd_control::Control;
+use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_wire::v1::Errors;
 use tower::ServiceExt;
 
 pub use self::guard::HostName;
-pub use self::session::packed;
+pub use self::session::{cookie_name, packed};
 use self::view::layout;
 use crate::error::{Failure, Reply};
 use crate::{Api, Peer};
@@ -30,8 +33,7 @@ use crate::{Api, Peer};
 pub const ROOT: &str = "/console";
 pub const SIGN_IN: &str = "/console/sign-in";
 const SIGN_OUT: &str = "/console/sign-out";
-/// The frames that refresh themselves are under this path.
-const LIVE: &str = "/console/live";
+
 pub const OFF: &str = "this server has no console; start it without --no-console";
 
 /// The settings of the web console.
@@ -70,45 +72,41 @@ impl Site {
             return Ok(response);
         }
         let Some(viewer) = session::viewer(control, request.headers()).await? else {
-            return Ok(if is_frame(path) {
-                Failure::new(StatusCode::UNAUTHORIZED, "Signed out. Reload the page to sign in.")
-                    .into_response()
-            } else {
-                session::ask_to_sign_in(request.uri(), request.headers())
-            });
+            return Ok(session::ask_to_sign_in(request.uri(), request.headers()));
         };
+        let cluster = path.strip_prefix("/console/clusters/").and_then(|rest| rest.split('/').next());
+        let cluster =
+            cluster.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned());
         request.extensions_mut().insert(viewer.clone());
         let Ok(mut response) = self.pages.clone().oneshot(request).await;
+        // A page that fails keeps its cluster's tabs, and says so if the cluster is out.
+        if let Some(cluster) = cluster.filter(|_| !response.status().is_success())
+            && let Ok(state) = control.clusters.get(&viewer.caller, &cluster).await
+        {
+            response.extensions_mut().insert(state);
+        }
         response.extensions_mut().insert(viewer);
         Ok(response)
     }
 }
 
-fn is_under(path: &str, parent: &str) -> bool {
-    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-fn is_frame(path: &str) -> bool {
-    is_under(path, LIVE)
-}
-
 /// Whether a path is the console's, which has a sign-in of its own.
 pub fn serves(path: &str) -> bool {
-    is_under(path, ROOT)
+    path.strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Answers a request for such a path.
 pub async fn answer(api: Api, _: Peer, request: Request) -> Response {
     let Some(site) = &api.console else { return Failure::new(StatusCode::NOT_FOUND, OFF).into_response() };
-    let is_frame = is_frame(request.uri().path()) && request.method() == Method::GET;
+
     let response = site.route(&api.control, request).await.unwrap_or_else(IntoResponse::into_response);
-    let mut response = as_page(response, is_frame).await;
-    guard::add_headers(response.headers_mut(), is_frame);
+    let mut response = as_page(response).await;
+    guard::add_headers(response.headers_mut());
     response
 }
 
 /// Pages fail as routes of the API do, with the same status and words. This puts those on a page.
-async fn as_page(response: Response, is_frame: bool) -> Response {
+async fn as_page(response: Response) -> Response {
     let is_page = response.headers().get(header::CONTENT_TYPE).is_some_and(|header| header == layout::HTML);
     if is_page || response.status().as_u16() < 400 {
         return response;
@@ -117,13 +115,11 @@ async fn as_page(response: Response, is_frame: bool) -> Response {
     let text = axum::body::to_bytes(body, 1 << 20).await.unwrap_or_default();
     let message = match serde_json::from_slice::<Errors>(&text) {
         Ok(Errors { errors, .. }) => errors.into_iter().map(|error| error.title).collect(),
-        Err(_) => String::from_utf8_lossy(&text).into_owned(),
+        // The router's own words are about its types.
+        Err(_) => "the console has no page at this address; follow a link from its first page".to_owned(),
     };
-    let page = if is_frame {
-        layout::frame(parts.status.is_server_error(), &maud::html! { p.stale { (message) } })
-    } else {
-        layout::failure(parts.extensions.get(), parts.status, &message)
-    };
+    let state = parts.extensions.get::<Arc<ClusterState>>().map(Arc::as_ref);
+    let page = layout::failure(parts.extensions.get(), state, parts.status, &message);
     let mut response = (parts.status, page).into_response();
     for name in [header::ALLOW, header::WWW_AUTHENTICATE] {
         response.headers_mut().extend(parts.headers.get(&name).map(|value| (name, value.clone())));

@@ -13,6 +13,7 @@ use nodeherd_control::Control;
 use nodeherd_control::auth::Pass;
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::Secret;
+use nodeherd_core::model::text::digest;
 use serde::Deserialize;
 
 use super::form::Form;
@@ -23,7 +24,10 @@ use crate::Peer;
 use crate::credential::Credential;
 use crate::error::{Failure, Reply};
 
-const COOKIE: &str = "nodeherd_console";
+/// A browser shares cookies among the ports of a host, so each installation names its own.
+pub fn cookie_name(control: &Control) -> String {
+    format!("nodeherd_console_{}", digest(control.installation(), 8))
+}
 const SPENT: &str = "This link has been used or has expired. `nodeherd console` prints a new one.";
 
 pub fn routes() -> Router<Arc<Control>> {
@@ -53,30 +57,41 @@ fn unpacked(text: &Secret) -> Credential {
 async fn judge(control: &Control, credential: &Secret) -> Reply<Option<Viewer>> {
     match unpacked(credential).holder(control).await {
         // A browser is never on the socket, even if its link was asked for there.
-        Ok((caller, name)) => Ok(Some(Viewer { caller: Caller { local: false, ..caller }, name })),
+        Ok((caller, name)) => {
+            let sees_hosts = control.hosts.fleet(&caller).await.is_ok();
+            Ok(Some(Viewer { caller: Caller { local: false, ..caller }, name, sees_hosts }))
+        }
         Err(failure) if failure.clone().into_response().status() == StatusCode::UNAUTHORIZED => Ok(None),
         Err(failure) => Err(failure),
     }
 }
 
-fn secret_in(headers: &HeaderMap) -> Option<&str> {
+fn secret_in<'a>(control: &Control, headers: &'a HeaderMap) -> Option<&'a str> {
+    let name = cookie_name(control);
     let lines = headers.get_all(header::COOKIE).into_iter();
     // Another program on the same host may have set a cookie that is not ASCII.
     let mut cookies = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    cookies.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+    cookies.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)?.strip_prefix('='))
 }
 
 /// Who sent a request, if they are signed in.
 pub async fn viewer(control: &Control, headers: &HeaderMap) -> Reply<Option<Viewer>> {
-    let Some(secret) = secret_in(headers) else { return Ok(None) };
+    let Some(secret) = secret_in(control, headers) else { return Ok(None) };
     let Some(credential) = control.auth.read_pass(Pass::Session, secret).await? else { return Ok(None) };
     judge(control, &credential).await
 }
 
-fn set_cookie(value: &str, seconds: i64, is_secure: bool) -> [(header::HeaderName, String); 1] {
+fn set_cookie(
+    control: &Control,
+    value: &str,
+    seconds: i64,
+    is_secure: bool,
+) -> [(header::HeaderName, String); 1] {
     let secure = if is_secure { "; Secure" } else { "" };
-    let cookie =
-        format!("{COOKIE}={value}; Path={ROOT}; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}");
+    let cookie = format!(
+        "{}={value}; Path={ROOT}; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}",
+        cookie_name(control)
+    );
     [(header::SET_COOKIE, cookie)]
 }
 
@@ -85,6 +100,7 @@ fn set_cookie(value: &str, seconds: i64, is_secure: bool) -> [(header::HeaderNam
 struct Entry {
     token: String,
     code: String,
+    visit: String,
     /// The page that was asked for.
     next: String,
 }
@@ -119,19 +135,32 @@ pub fn ask_to_sign_in(uri: &Uri, headers: &HeaderMap) -> Response {
 }
 
 /// A link is spent by a button, so that a chat's preview of it does not use it up.
-async fn show(State(control): State<Arc<Control>>, Query(entry): Query<Entry>) -> Reply<Response> {
+async fn show(
+    State(control): State<Arc<Control>>,
+    headers: HeaderMap,
+    Query(entry): Query<Entry>,
+) -> Reply<Response> {
     if entry.code.is_empty() {
         return Ok(layout::door(&token_form(ROOT, None)).into_response());
     }
-    let viewer = match control.auth.read_pass(Pass::Link, &entry.code).await? {
+    let holder = match control.auth.read_pass(Pass::Link, &entry.code).await? {
         Some(credential) => judge(&control, &credential).await?,
         None => None,
     };
-    let Some(viewer) = viewer else { return Ok(refusal(&token_form(ROOT, Some(SPENT)))) };
+    let Some(viewer) = holder else {
+        // The Back button leads here too.
+        let is_signed_in = viewer(&control, &headers).await?.is_some();
+        return Ok(if is_signed_in {
+            Redirect::to(ROOT).into_response()
+        } else {
+            refusal(&token_form(ROOT, Some(SPENT)))
+        });
+    };
     let page = layout::door(&html! {
         p { "This link works once. It signs you in as " (layout::identity(&viewer)) "." }
         form method="post" action=(SIGN_IN) {
             input type="hidden" name="code" value=(entry.code);
+            input type="hidden" name="visit" value=(uuid::Uuid::new_v4());
             button.primary autofocus { "Open the console" }
         }
     });
@@ -154,21 +183,29 @@ async fn sign_in(
             "The token is unknown, expired or revoked.",
         )
     } else {
-        (control.auth.spend_pass(Pass::Link, &entry.code).await?, SPENT)
+        (control.auth.spend_link(&entry.code, &entry.visit).await?, SPENT)
     };
     let credential = match credential {
         Some(credential) if judge(&control, &credential).await?.is_some() => credential,
+        // The page of a used link can come back from the browser's cache.
+        _ if !entry.code.is_empty() && viewer(&control, &headers).await?.is_some() => {
+            return Ok(Redirect::to(next).into_response());
+        }
         _ => return Ok(refusal(&token_form(next, Some(fault)))),
     };
     end_session(&control, &headers).await?;
     let (secret, _) = control.auth.issue_pass(Pass::Session, &credential).await?;
-    let cookie =
-        set_cookie(secret.expose(), Pass::Session.life().as_secs(), guard::is_secure(peer, &headers));
+    let cookie = set_cookie(
+        &control,
+        secret.expose(),
+        Pass::Session.life().as_secs(),
+        guard::is_secure(peer, &headers),
+    );
     Ok((cookie, Redirect::to(next)).into_response())
 }
 
 async fn end_session(control: &Control, headers: &HeaderMap) -> Result<(), Failure> {
-    if let Some(secret) = secret_in(headers) {
+    if let Some(secret) = secret_in(control, headers) {
         control.auth.spend_pass(Pass::Session, secret).await?;
     }
     Ok(())
@@ -180,5 +217,5 @@ async fn sign_out(
     headers: HeaderMap,
 ) -> Reply<Response> {
     end_session(&control, &headers).await?;
-    Ok((set_cookie("", 0, guard::is_secure(peer, &headers)), Redirect::to(SIGN_IN)).into_response())
+    Ok((set_cookie(&control, "", 0, guard::is_secure(peer, &headers)), Redirect::to(SIGN_IN)).into_response())
 }

@@ -8,4 +8,6 @@ pub struct Viewer {
     pub caller: Caller,
     /// What the audit log calls them.
     pub name: String,
+    /// Whether the caller may see any hosts.
+    pub sees_hosts: bool,
 }

@@ -58,6 +58,7 @@ async fn apply(
         allow_conflicts: request.allow_conflicts,
         confirm: request.confirm,
         skip: request.skip,
+        ..ApplyOptions::default()
     };
     let with_warnings = |mut preview: Box<Preview>| {
         preview.problems.extend(warnings.iter().map(|warning| (warning.object, warning.to_problem())));

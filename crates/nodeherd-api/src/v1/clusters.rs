@@ -171,7 +171,7 @@ async fn list_nodes(
     let machines =
         control.providers.machines(&state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await?;
     let nodes = nodes.iter().map(|(node, plan)| {
-        NodeBody::new(node, plan, state.status.failure(&node.name))
+        NodeBody::new(node, plan, state.status.failure(&node.name).as_deref())
             .draining(state.status.drains.get(&node.name))
     });
     Ok(Json(NodeList::new(nodes, machines)))

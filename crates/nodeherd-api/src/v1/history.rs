@@ -102,7 +102,7 @@ async fn cluster_history(
     Query(latest): Query<Latest>,
 ) -> Reply<Json<RevisionList>> {
     let state = control.clusters.get(&context.caller, &path.cluster).await?;
-    let pairs = control.groups.latest_revisions(&state, latest.size()).await?;
+    let pairs = control.groups.latest_revisions(&state, latest.size(), 0).await?;
     let revisions =
         pairs.iter().map(|(revision, earlier)| RevisionBody::new(revision, earlier.as_ref())).collect();
     Ok(Json(RevisionList { revisions }))

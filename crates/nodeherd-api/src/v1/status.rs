@@ -30,13 +30,6 @@ async fn status(
     context: Context,
     Query(only): Query<Only>,
 ) -> Reply<Json<StatusBody>> {
-    let mut body = StatusBody::default();
-    // A server with no files has none to speak of, and a tenant sees only the holds.
-    if let Ok(files) = control.gitops.files(&context.caller).await {
-        body.add_files(files.reading.verdict);
-    }
-    for (state, last_change) in control.clusters.seen_now(&context.caller, only.cluster.as_deref()).await? {
-        body.add_cluster(&state, last_change, &control.autoscaler.certificates(&state).await?);
-    }
-    Ok(Json(body))
+    let clusters = control.clusters.seen_now(&context.caller, only.cluster.as_deref()).await?;
+    Ok(Json(crate::attention::gather(&control, &context.caller, clusters, only.cluster.is_none()).await?))
 }

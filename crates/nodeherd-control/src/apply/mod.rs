@@ -22,7 +22,7 @@ use nodeherd_core::release::check_not_released;
 
 use self::preview::{Planned, Request, resolve};
 use crate::auth::{require_admin, require_writer};
-use crate::changes::{ATTEMPTS, Changes, Judged, admit};
+use crate::changes::{ATTEMPTS, Changes, ImpactWanted, Judged, admit};
 use crate::connections::{Connections, Purpose};
 use crate::context::Context;
 use crate::error::Error;
@@ -40,6 +40,8 @@ pub struct ApplyOptions {
     pub confirm: Option<String>,
     /// Clusters to leave out, each with the reason to report.
     pub skip: BTreeMap<String, String>,
+    /// Which effects on pods the preview tells of.
+    pub impact: ImpactWanted,
 }
 
 /// Previews and commits whole sets of objects.
@@ -56,14 +58,27 @@ pub struct Applier {
 impl Applier {
     /// Previews a set of objects. It stores nothing, takes no Lease and needs only the right to read.
     pub async fn plan(&self, caller: &Caller, input: &Input) -> Result<Preview, Error> {
-        let probes = self.connections.probes(caller, input, Purpose::Read).await?;
-        let request = Request {
+        self.plan_with(caller, input, &ApplyOptions::default()).await
+    }
+
+    /// The same, with only the harm to pods that these objects add to what is under way.
+    pub async fn plan_own_impact(&self, caller: &Caller, input: &Input) -> Result<Preview, Error> {
+        self.plan_with(
             caller,
             input,
-            probes: &probes,
-            options: &ApplyOptions::default(),
-            purpose: Purpose::Read,
-        };
+            &ApplyOptions { impact: ImpactWanted::OfChange, ..ApplyOptions::default() },
+        )
+        .await
+    }
+
+    async fn plan_with(
+        &self,
+        caller: &Caller,
+        input: &Input,
+        options: &ApplyOptions,
+    ) -> Result<Preview, Error> {
+        let probes = self.connections.probes(caller, input, Purpose::Read).await?;
+        let request = Request { caller, input, probes: &probes, options, purpose: Purpose::Read };
         Ok(self.plan_all(request, &self.context.clusters(caller).await?).await?.preview)
     }
 

@@ -16,7 +16,7 @@ use nodeherd_core::preview::{ClusterPreview, Preview};
 use nodeherd_core::record;
 
 use super::{Applier, ApplyOptions};
-use crate::changes::{Judged, Judging, Observed};
+use crate::changes::{ImpactWanted, Judged, Judging, Observed};
 use crate::connections::Purpose;
 use crate::context::Context;
 use crate::error::Error;
@@ -111,7 +111,7 @@ impl Applier {
             hosts_before: &hosts_before,
             hosts_after: &hosts_after,
             is_kept_in_force: self.context.is_server(),
-            wants_impact: !input.is_served,
+            impact: if input.is_served { ImpactWanted::None } else { request.options.impact },
             prunes: None,
             predecessor: None,
         };

@@ -11,7 +11,7 @@ use nodeherd_core::preview::ClusterPreview;
 
 use super::Applier;
 use crate::admission::CustomSource;
-use crate::changes::Judging;
+use crate::changes::{ImpactWanted, Judging};
 use crate::connections::Purpose;
 use crate::error::Error;
 
@@ -102,7 +102,7 @@ impl Applier {
             hosts_before: &hosts,
             hosts_after: &hosts,
             is_kept_in_force: true,
-            wants_impact: true,
+            impact: ImpactWanted::FromNow,
             prunes: None,
             predecessor: None,
         };

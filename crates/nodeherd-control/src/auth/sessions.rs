@@ -20,6 +20,8 @@ pub enum Pass {
     Link,
     /// For reading pages.
     Session,
+    /// A link that has just been used, for a second press of the same button.
+    Repeat,
 }
 
 impl Pass {
@@ -28,12 +30,17 @@ impl Pass {
         match self {
             Self::Link => SignedDuration::from_mins(5),
             Self::Session => SignedDuration::from_hours(12),
+            Self::Repeat => SignedDuration::from_secs(30),
         }
     }
 
     /// With the kind in it, so that neither can pass for the other.
     fn hash(self, text: &str) -> String {
-        let kind = if self == Self::Link { "link" } else { "session" };
+        let kind = match self {
+            Self::Link => "link",
+            Self::Session => "session",
+            Self::Repeat => "repeat",
+        };
         digest(&format!("{kind}:{text}"), 64)
     }
 }
@@ -49,10 +56,15 @@ fn seal(credential: &Secret) -> Option<(String, String)> {
     let mut key = [0; 32];
     SystemRandom::new().fill(&mut key).ok()?;
     let secret = hex::encode(key);
+    let sealed = seal_under(&secret, credential)?;
+    Some((secret, sealed))
+}
+
+fn seal_under(secret: &str, credential: &Secret) -> Option<String> {
     let mut text = credential.expose().as_bytes().to_vec();
-    let (key, nonce) = cipher(&secret)?;
+    let (key, nonce) = cipher(secret)?;
     key.seal_in_place_append_tag(nonce, Aad::empty(), &mut text).ok()?;
-    Some((secret, hex::encode(text)))
+    Some(hex::encode(text))
 }
 
 fn unseal(secret: &str, sealed: &str) -> Option<Secret> {
@@ -90,6 +102,33 @@ impl Auth {
         let was_there = write.remove_session(&pass.hash(secret)).await?;
         write.commit().await?;
         Ok(was_there.then_some(credential))
+    }
+
+    /// Uses a link up. `visit` is a random text of the one page that the button is on. A browser drops the answer
+    /// to the first click of a double click, so that page alone may ask again for a short while.
+    pub async fn spend_link(&self, code: &str, visit: &str) -> Result<Option<Secret>, Error> {
+        let repeat = digest(&format!("{code} {visit}"), 64);
+        if let Some(credential) = self.read_pass(Pass::Link, code).await? {
+            let mut write = self.context.store.begin().await?;
+            if write.remove_session(&Pass::Link.hash(code)).await? {
+                if let Some(sealed) = seal_under(&repeat, &credential).filter(|_| !visit.is_empty()) {
+                    let now = self.context.now();
+                    let holder = Pass::Repeat.hash(credential.expose());
+                    write
+                        .add_session(
+                            &Pass::Repeat.hash(&repeat),
+                            &holder,
+                            &sealed,
+                            now,
+                            now + Pass::Repeat.life(),
+                        )
+                        .await?;
+                }
+                write.commit().await?;
+                return Ok(Some(credential));
+            }
+        }
+        self.read_pass(Pass::Repeat, &repeat).await
     }
 }
 

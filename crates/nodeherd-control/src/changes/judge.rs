@@ -56,8 +56,8 @@ pub(crate) struct Judging<'a> {
     pub hosts_after: &'a Fleet,
     /// Whether a server keeps all that is stored in force. Else only what the proposal names is written.
     pub is_kept_in_force: bool,
-    /// Whether someone will read what happens to each pod.
-    pub wants_impact: bool,
+    /// What someone will read about pods.
+    pub impact: ImpactWanted,
     /// Which of the groups and rules that only the cluster knows of are deleted, if any.
     pub prunes: Option<&'a (dyn Fn(&Owner) -> bool + Sync)>,
     pub predecessor: Option<Predecessor<'a>>,
@@ -193,15 +193,22 @@ impl Changes {
             // Made only when needed, so that a large cluster is seldom in memory twice over.
             let caused =
                 || NodeDiffs::of_change(nodes, (projected.as_ref(), &proposed), forecasts, running.is_some());
-            let shown = if how.wants_impact {
-                NodeDiffs::from_now(nodes, (projected.as_ref(), &proposed), forecasts)
-            } else {
-                NodeDiffs::default()
+            let shown = match how.impact {
+                ImpactWanted::None => NodeDiffs::default(),
+                ImpactWanted::FromNow => {
+                    NodeDiffs::from_now(nodes, (projected.as_ref(), &proposed), forecasts)
+                }
+                ImpactWanted::OfChange => NodeDiffs::of_change_with_evictions(
+                    nodes,
+                    (projected.as_ref(), &proposed),
+                    forecasts,
+                    running.is_some(),
+                ),
             };
             let early = (!shown.matters()).then(caused);
             if early.as_ref().is_none_or(|caused| needs_pods(proposal, caused, how.predecessor)) {
                 let pod_index = index_pods(&observed.client, &shown).await;
-                impact = how.wants_impact.then(|| shown.judge(&pod_index));
+                impact = (how.impact != ImpactWanted::None).then(|| shown.judge(&pod_index));
                 drop(shown);
                 pods = Some((early.unwrap_or_else(caused), pod_index));
             }
@@ -327,4 +334,16 @@ impl Changes {
         }
         Ok(())
     }
+}
+
+/// Which effects on pods a preview is to tell of.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ImpactWanted {
+    /// None, since nobody reads it.
+    None,
+    /// All that happens from now on, with what earlier changes have yet to do.
+    #[default]
+    FromNow,
+    /// Only what this change adds to that.
+    OfChange,
 }

@@ -24,6 +24,7 @@ use nodeherd_core::model::problem::{Kind, Problem};
 use nodeherd_core::preview::Preview;
 use nodeherd_core::{edit, record, validate};
 
+pub use self::judge::ImpactWanted;
 pub(crate) use self::judge::{Judged, Judging, Observed};
 pub(crate) use self::pods::index_pods;
 use crate::auth::require_writer;
@@ -235,7 +236,11 @@ impl Changes {
             hosts_before,
             hosts_after,
             is_kept_in_force: self.context.is_server(),
-            wants_impact: matches!(consent, Consent::Ask(_) | Consent::DryRun),
+            impact: if matches!(consent, Consent::Ask(_) | Consent::DryRun) {
+                ImpactWanted::FromNow
+            } else {
+                ImpactWanted::None
+            },
             prunes: None,
             predecessor: None,
         }

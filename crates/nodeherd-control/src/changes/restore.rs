@@ -11,7 +11,7 @@ use nodeherd_core::model::access::Consent;
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::preview::Preview;
 
-use crate::changes::{Changes, Judged, Judging, admit};
+use crate::changes::{Changes, ImpactWanted, Judged, Judging, admit};
 use crate::connections::Purpose;
 use crate::error::Error;
 
@@ -46,7 +46,7 @@ impl Changes {
             }
             let how = Judging {
                 is_kept_in_force: true,
-                wants_impact: true,
+                impact: ImpactWanted::FromNow,
                 ..self.judging(hosts_before, &hosts_after, consent)
             };
             let look = async {

@@ -125,8 +125,9 @@ impl Clusters {
 
     async fn count_now(&self, state: &ClusterState) -> Result<ClusterStatus, Error> {
         let nodes = self.connections.nodes(state).await?;
-        let verdict =
-            |node: &Node, plan| NodeStatus::of(plan).unless_failed(state.status.failure(&node.name));
+        let verdict = |node: &Node, plan| {
+            NodeStatus::of(plan).unless_failed(state.status.failure(&node.name).as_deref())
+        };
         let verdicts: Vec<_> =
             nodes.iter().map(|(node, plan)| (node.name.as_str(), verdict(node, plan))).collect();
         let mut counted =
@@ -135,8 +136,8 @@ impl Clusters {
         if self.context.is_server() {
             counted.take_schedule_from(&reported);
             // Only the loop knows of machines, drains and batches, and of those only up to its own generation.
-            let ClusterStatus { all, sources, other_failures, .. } = counted;
-            return Ok(ClusterStatus { all, sources, other_failures, ..reported });
+            let ClusterStatus { all, sources, more_failures, .. } = counted;
+            return Ok(ClusterStatus { all, sources, more_failures, ..reported });
         }
         let pools =
             self.providers.pools_now(state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await;

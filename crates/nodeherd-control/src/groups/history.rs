@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nodeherd_core::change::Admitted;
 use nodeherd_core::edit;
-use nodeherd_core::history::Revision;
+use nodeherd_core::history::{Revision, SizeChange, size_history};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::cluster::{ClusterState, Group};
 use nodeherd_core::model::name::Owner;
@@ -33,8 +33,19 @@ impl Groups {
         &self,
         state: &ClusterState,
         limit: u32,
+        skipped: u32,
     ) -> Result<Vec<(Revision, Option<Revision>)>, Error> {
-        Ok(self.context.store.latest_revisions(state, limit).await?)
+        Ok(self.context.store.latest_revisions(state, limit, skipped).await?)
+    }
+
+    /// A group's size over time, oldest first.
+    pub async fn sizes(
+        &self,
+        state: &ClusterState,
+        group: &Group,
+        revisions: &[Revision],
+    ) -> Result<Vec<SizeChange>, Error> {
+        Ok(size_history(state, group, revisions, &self.context.store.resizes().await?))
     }
 
     /// Stops a group's rollout, or lets it go on. A server takes a pause even while the cluster is out of reach.

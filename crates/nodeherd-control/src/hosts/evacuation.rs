@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use nodeherd_core::hosts::Id;
 use nodeherd_core::hosts::evacuation::Relocation;
 use nodeherd_core::hosts::instance::Address;
-use nodeherd_core::hosts::moves::why_left_by_drain;
+use nodeherd_core::hosts::moves::{identity, why_left_by_drain};
 use nodeherd_core::hosts::placement::Load;
+use nodeherd_core::hosts::{Host, Id};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::problem::Kind;
 
 use super::instances::refuse_machine;
 use super::moves::MoveOptions;
-use super::{Hosts, Located, Need, Scope};
+use super::{Hosts, InstanceFilter, Located, Need, Scope};
 use crate::error::Error;
 
 impl Hosts {
@@ -50,6 +50,20 @@ impl Hosts {
         Ok((self.host(&scope.fleet, to).await?.name().into(), instance["status"] != "Stopped"))
     }
 
+    /// The instances that a drain has moved off this host, and that are still elsewhere.
+    pub(crate) async fn evacuated_from(&self, home: &Host) -> Result<Vec<Address>, Error> {
+        let scope = self.scope(Caller::LOCAL, None).await?;
+        let all = self
+            .instances(&scope, &InstanceFilter { all_projects: true, ..InstanceFilter::default() })
+            .await?;
+        let away = all.iter().filter(|instance| {
+            instance["location"] != home.name && home.evacuated.contains(&identity(instance))
+        });
+        Ok(away
+            .map(|instance| (identity(instance).0, instance["name"].as_str().unwrap_or_default().into()))
+            .collect())
+    }
+
     /// Plans for these instances to leave their hosts, for `home` if there is one.
     pub(crate) async fn plan_relocations(
         &self,
@@ -69,12 +83,20 @@ impl Hosts {
 
     /// Carries a plan out, one instance at a time. Only those that it says are running may be stopped.
     /// Returns what became of each that has not moved.
-    pub(crate) async fn relocate(self: &Arc<Self>, plan: &[Relocation], is_evacuation: bool) -> Vec<String> {
+    pub(crate) async fn relocate(
+        self: &Arc<Self>,
+        plan: &[Relocation],
+        host: Id,
+        is_evacuation: bool,
+    ) -> Vec<String> {
         let mut failures = Vec::new();
         for each in plan {
             let relocate = async {
                 let target = each.to.as_ref().map_err(|why| Error::refused(Kind::Invalid, why))?;
                 let (scope, located) = self.locate_anywhere(&each.address).await?;
+                if scope.fleet.hosts.get(&host).is_none_or(|host| host.draining != is_evacuation) {
+                    return Err(Error::refused(Kind::Invalid, "that has been called off"));
+                }
                 let options = MoveOptions { may_stop: each.is_running, is_evacuation };
                 Box::pin(self.begin_move(&scope, &located, target, options).await?.run()).await
             };

@@ -77,7 +77,11 @@ impl Scope {
 }
 
 pub(super) fn require_free(fleet: &Fleet, namesakes: &[Entry]) -> Result<(), Error> {
-    match namesakes.iter().find(|entry| fleet.owns(entry)).map(|entry| &entry.address) {
+    match namesakes
+        .iter()
+        .find(|entry| fleet.owns(entry) || fleet.move_of(&entry.address).is_some())
+        .map(|entry| &entry.address)
+    {
         Some((project, name)) => Err(Error::refused(
             Kind::Invalid,
             format!("an instance {name} already exists in project {project}"),

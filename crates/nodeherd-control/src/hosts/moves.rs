@@ -7,8 +7,10 @@ use futures::future::join_all;
 use http::Method;
 use nodeherd_core::hosts::fit::{Fit, Fits};
 use nodeherd_core::hosts::instance::Entry;
-use nodeherd_core::hosts::moves::{COPY_MARK, Move, Survivor, contents, request_for, why_tied_to_host};
-use nodeherd_core::hosts::{Fleet, Id};
+use nodeherd_core::hosts::moves::{
+    COPY_MARK, Move, Survivor, contents, identity, request_for, why_tied_to_host,
+};
+use nodeherd_core::hosts::{Fleet, Id, tenant};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::problem::Kind;
 use nodeherd_store::Instances;
@@ -60,6 +62,10 @@ impl Hosts {
         target: &str,
     ) -> Result<Operation, Error> {
         let located = self.locate_to_change(scope, name).await?;
+        if scope.is_tenant() {
+            // What an admin has granted was granted on this host.
+            tenant::check_copyable(&scope.project, &located.whole().await?)?;
+        }
         let mover = self.begin_move(scope, &located, target, MoveOptions::default()).await?;
         Ok(self
             .run_operation(located.host, scope, "Migrating instance", Some(name), Box::pin(mover.run()))
@@ -129,6 +135,8 @@ impl Hosts {
             was_running,
             is_evacuation: options.is_evacuation,
             copied: None,
+            is_decided: false,
+            identity: identity(&instance),
             runner: new_id(),
             renewed_at: self.context.now(),
         };
@@ -142,18 +150,27 @@ impl Hosts {
         Ok(Mover { hosts: self.clone(), from: located.host.id, record })
     }
 
+    async fn take_over(self: &Arc<Self>, from: Id, lapsed: &Move) -> Result<Option<Mover>, Error> {
+        let mut edit = self.begin_edit(&Caller::LOCAL).await?;
+        if edit.after.move_of(&lapsed.address) != Some((from, lapsed)) {
+            return Ok(None);
+        }
+        let record = Move { runner: new_id(), renewed_at: self.context.now(), ..lapsed.clone() };
+        edit.after.put_move(from, record.clone());
+        edit.commit().await?;
+        Ok(Some(Mover { hosts: self.clone(), from, record }))
+    }
+
     /// Completes or takes back each move whose runner has died.
     pub(crate) async fn finish_lapsed_moves(self: &Arc<Self>, fleet: &Fleet) {
         let lapsed = fleet.moves().filter(|(_, record)| record.has_lapsed(self.context.now()));
         let each = lapsed.map(|(from, record)| async move {
-            let mut mover = Mover { hosts: self.clone(), from, record: record.clone() };
-            let runner = new_id();
-            let take_over = |stored: &mut Move| stored.runner.clone_from(&runner);
-            if mover.store(take_over).await.is_ok() {
-                mover.record.runner = runner;
-                if let Err(error) = mover.renewing(mover.settle()).await {
-                    tracing::warn!(instance = record.address.1, "its move cannot be finished yet: {error}");
-                }
+            let Ok(Some(mover)) = self.take_over(from, record).await else { return };
+            let instance = &record.address.1;
+            match mover.renewing(mover.settle()).await {
+                Ok((_, Ok(()))) => {}
+                Ok((_, Err(error))) => tracing::warn!(instance, "{error}"),
+                Err(error) => tracing::warn!(instance, "its move cannot be finished yet: {error}"),
             }
         });
         join_all(each.collect::<Vec<_>>()).await;
@@ -166,9 +183,7 @@ impl Mover {
         let mut edit = self.hosts.begin_edit(&Caller::LOCAL).await?;
         let stored = edit.after.move_of(&self.record.address).map(|(_, stored)| stored.clone());
         let mut stored = stored.filter(|stored| stored.runner == self.record.runner).ok_or_else(|| {
-            Error::Unavailable(
-                "another process has taken the move over; see where the instance is with `list`".into(),
-            )
+            Error::Stale("another process has taken the move over; see where the instance is with `list`")
         })?;
         change(&mut stored);
         stored.renewed_at = self.hosts.context.now();
@@ -177,15 +192,19 @@ impl Mover {
         Ok(stored)
     }
 
-    async fn renewing<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Does some work for as long as the move is this runner's.
+    async fn renewing<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let renew = async {
             loop {
                 tokio::time::sleep(RENEW_EVERY).await;
-                // If it has been taken over, the work finds that out before it deletes anything.
-                self.store(|_| {}).await.ok();
+                if let Err(taken_over @ Error::Stale(_)) = self.store(|_| {}).await {
+                    // The work may just have ended the move itself.
+                    tokio::time::sleep(SETTLE_PAUSE).await;
+                    return Err(taken_over);
+                }
             }
         };
-        tokio::select! { outcome = work => outcome, never = renew => never }
+        tokio::select! { outcome = work => outcome, taken_over = renew => taken_over }
     }
 
     async fn host(&self, id: Id) -> Result<HostClient, Error> {
@@ -209,11 +228,12 @@ impl Mover {
             }
             match (copied, settled) {
                 (_, Ok((Survivor::Copy, started))) => started,
-                (Err(error), Ok(_)) => {
-                    Err(Error::Unavailable(format!("{error}; the instance stays where it was")))
-                }
-                (Ok(()), Ok(_)) => {
-                    Err(Error::Unavailable("it was changed on its host meanwhile, so it stays there".into()))
+                (copied, Ok((Survivor::Source, started))) => {
+                    let why = copied
+                        .err()
+                        .map_or("it was changed on its host meanwhile".into(), |error| error.to_string());
+                    let also = started.err().map(|error| format!(", and {error}")).unwrap_or_default();
+                    Err(Error::Unavailable(format!("{why}; the instance stays where it was{also}")))
                 }
                 (Err(error), Err(_)) | (Ok(()), Err(error)) => Err(Error::Unavailable(format!(
                     "{error}; the move is completed or taken back once both hosts allow it"
@@ -230,21 +250,34 @@ impl Mover {
         let to = self.host(self.record.to).await?;
         self.hosts.prepare(&to, &address.0, Need::Launch).await?;
         if self.record.was_running {
+            self.store(|_| {}).await?;
             self.log("stopping it");
             from.client()
                 .shut_down(address, &source.whole().await?)
                 .await
                 .map_err(|error| from.error(error))?;
         }
+        // This also waits for what the host is still doing to it, such as a restore.
+        let found = self.look_at(self.from).await?.filter(|(_, instance)| instance["status"] == "Stopped");
+        let (_, instance) =
+            found.ok_or_else(|| Error::refused(Kind::Invalid, "it has just been started or deleted"))?;
+        self.store(|_| {}).await?;
         self.log("copying it");
         if to.client().shares_cluster_with(from.client()) {
-            return to.client().take_from_cluster(address).await.map_err(|error| to.error(error));
+            to.client().take_from_cluster(address).await.map_err(|error| to.error(error))?;
+        } else {
+            self.pull(from, &to, &instance).await?;
         }
-        let instance = source.whole().await?;
-        if instance["status"] != "Stopped" {
-            return Err(Error::refused(Kind::Invalid, "it has just been started"));
-        }
-        let mut request = request_for(&instance);
+        // First, so that the index has the copy by the time that it is the one that counts.
+        self.hosts.refresh_instances(&to).await;
+        self.store(|stored| stored.copied = Some(contents(&instance))).await?;
+        self.log("the copy is whole");
+        Ok(())
+    }
+
+    async fn pull(&self, from: &HostClient, to: &HostClient, instance: &Value) -> Result<(), Error> {
+        let address = &self.record.address;
+        let mut request = request_for(instance);
         request["config"][COPY_MARK] = json!(self.record.id);
         request["source"] =
             from.client().offer_instance(address, None, true).await.map_err(|error| from.error(error))?;
@@ -254,12 +287,16 @@ impl Mover {
             self.log("the target is pulling it");
             to.client().finish(&address.0, operation).await
         };
-        pull.await.map_err(|error| to.error(error))?;
-        // First, so that the index has the copy by the time that it is the one that counts.
-        self.hosts.refresh_instances(&to).await;
-        self.store(|stored| stored.copied = Some(contents(&instance))).await?;
-        self.log("the copy is whole");
-        Ok(())
+        pull.await.map_err(|error| to.error(error))
+    }
+
+    async fn start_as_before(&self, host: &HostClient, instance: &Value) -> Result<(), Error> {
+        if !self.record.was_running || instance["status"] != "Stopped" {
+            return Ok(());
+        }
+        let (project, name) = &self.record.address;
+        let started = host.client().set_running(project, name, true).await;
+        started.map_err(|error| Error::Unavailable(format!("it does not start again: {}", host.error(error))))
     }
 
     /// What a host has under the instance's name, once it is done with it. A host that was removed has nothing.
@@ -279,9 +316,14 @@ impl Mover {
     /// Leaves exactly one of the instance, and ends the move. Returns which, and whether it runs again as before.
     async fn settle(&self) -> Result<(Survivor, Result<(), Error>), Error> {
         let address @ (project, name) = &self.record.address;
-        let on_target = self.look_at(self.record.to).await?;
+        let on_target = self.look_at(self.record.to).await;
         let source = self.look_at(self.from).await?;
         let record = self.store(|_| {}).await?;
+        // With no whole copy it is sure to stay, and need not wait for the target to answer.
+        if let (Err(_), None, Some((host, instance))) = (&on_target, &record.copied, &source) {
+            self.start_as_before(host, instance).await.ok();
+        }
+        let on_target = on_target?;
         let survivor =
             record.survivor(source.as_ref().map(|found| &found.1), on_target.as_ref().map(|found| &found.1));
         let (kept, spare) = match survivor {
@@ -289,6 +331,7 @@ impl Mover {
             Survivor::Copy => (on_target, source),
         };
         if let Some((host, _)) = spare {
+            self.store(|stored| stored.is_decided = survivor == Survivor::Copy).await?;
             self.log(if survivor == Survivor::Copy { "deleting the source" } else { "deleting the copy" });
             host.client().delete_instance(project, name).await.map_err(|error| host.error(error))?;
         }
@@ -298,11 +341,7 @@ impl Mover {
             if record.made(&instance) {
                 host.client().unset(address, COPY_MARK).await.map_err(|error| host.error(error))?;
             }
-            if record.was_running && instance["status"] == "Stopped" {
-                started = host.client().set_running(project, name, true).await.map_err(|error| {
-                    Error::Unavailable(format!("it has moved, and does not start: {}", host.error(error)))
-                });
-            }
+            started = self.start_as_before(&host, &instance).await;
         }
         self.end(&record, survivor).await?;
         Ok((survivor, started))

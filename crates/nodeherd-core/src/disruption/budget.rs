@@ -38,9 +38,32 @@ struct Budget {
 pub(super) struct Budgets(BTreeMap<Name, Budget>);
 
 fn service(context: &Context<'_>, node: &Node) -> Service {
+    service_of(node, context.is_machine_down(node))
+}
+
+/// Why a Node counts against its group's budget, if it does.
+pub fn budget_use(node: &Node) -> Option<String> {
+    why_used(node, service_of(node, false))
+}
+
+fn why_used(node: &Node, service: Service) -> Option<String> {
+    Some(match (service, &node.disruption) {
+        (Service::Serving, _) => return None,
+        (Service::Cordoned, _) => "cordoned by someone else".into(),
+        (Service::Down, _) if node.is_gated() => "joining".into(),
+        (Service::Down, _) => "not Ready".into(),
+        (Service::Out, Some(disruption)) => match &disruption.owner {
+            Some(owner) => format!("out for {owner}"),
+            None => "out for `node drain`".into(),
+        },
+        (Service::Out, None) => "being drained".to_owned(),
+    })
+}
+
+fn service_of(node: &Node, is_machine_down: bool) -> Service {
     if node.is_out() {
         Service::Out
-    } else if node.readiness != Readiness::Ready || node.is_gated() || context.is_machine_down(node) {
+    } else if node.readiness != Readiness::Ready || node.is_gated() || is_machine_down {
         Service::Down
     } else if node.is_closed() {
         Service::Cordoned
@@ -56,17 +79,7 @@ impl Budget {
             DisruptionReason::Operation => !node.is_in_operation(),
             _ => false,
         });
-        let why = match (service, &node.disruption) {
-            (Service::Serving, _) => return,
-            (Service::Cordoned, _) => "cordoned by someone else".into(),
-            (Service::Down, _) if node.is_gated() => "joining".into(),
-            (Service::Down, _) => "not Ready".into(),
-            (Service::Out, Some(disruption)) => match &disruption.owner {
-                Some(owner) => format!("out for {owner}"),
-                None => "out for `node drain`".into(),
-            },
-            (Service::Out, None) => "being drained".to_owned(),
-        };
+        let Some(why) = why_used(node, service) else { return };
         self.users.push(format!("{} ({why})", node.name));
         self.is_moving |= (service == Service::Out && !is_stuck) || node.is_gated();
     }

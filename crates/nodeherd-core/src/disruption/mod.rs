@@ -42,6 +42,7 @@ use crate::model::operation::OperationStatus;
 use crate::model::status::GroupWait;
 use crate::plan::Desired;
 
+pub use self::budget::budget_use;
 pub use self::job::{Action, Job, JobOutcome, Refusal, StepPod};
 pub use self::marks::{with_drain_request, without_drain_request};
 pub(crate) use self::request::{Candidate, TaintRequest};

@@ -13,9 +13,11 @@ use crate::model::operation::OperationSpec;
 use crate::model::spec::{GroupSpec, RuleSpec};
 
 mod changes;
+mod sizes;
 mod undo;
 
 pub use self::changes::{cluster_changes, fleet_changes};
+pub use self::sizes::{RESIZED_TO, SizeChange, size_history};
 pub use self::undo::undo_target;
 
 /// How many revisions of one group or rule are kept.

@@ -95,7 +95,7 @@ pub struct Host {
     /// The instances that are on their way from it to another host.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moves: Vec<moves::Move>,
-    /// The instances that a drain has moved off it, and that can be brought back.
+    /// The instances that a drain has moved off it, each by its [`moves::identity`].
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub evacuated: BTreeSet<instance::Address>,
     /// Its groups, in order of id. They are stored in a table of their own.

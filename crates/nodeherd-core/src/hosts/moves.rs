@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::instance::Address;
 use super::{Fleet, Id};
+use crate::model::problem::{Kind, Problem};
 use crate::model::text::quoted;
 
 /// The setting that marks a copy with the id of its move. No other instance is ever deleted as a copy.
@@ -38,6 +39,10 @@ pub struct Move {
     pub is_evacuation: bool,
     /// Set once the copy is whole: the [`contents`] of the source that it was made from.
     pub copied: Option<String>,
+    /// Set before the source is deleted. That can fail halfway, and then only the copy is whole.
+    pub is_decided: bool,
+    /// The instance's [`identity`].
+    pub identity: Address,
     /// Who carries it out. Taking it over changes this, and so shuts the other out.
     pub runner: String,
     /// When the runner last showed that it lives.
@@ -51,6 +56,13 @@ pub enum Survivor {
     Source,
     /// The move is completed.
     Copy,
+}
+
+/// Its project, and what stays the same when it is moved or renamed and differs for a namesake.
+pub fn identity(instance: &Value) -> Address {
+    let text = |value: &Value| value.as_str().map(String::from);
+    let id = text(&instance["config"]["volatile.uuid"]).or_else(|| text(&instance["name"]));
+    (text(&instance["project"]).unwrap_or_default(), id.unwrap_or_default())
 }
 
 /// All that shows of a change to a stopped instance, or of its having run.
@@ -86,12 +98,20 @@ pub fn request_for(instance: &Value) -> Value {
 /// Why an instance cannot go to a host that shares no cluster with its own.
 pub fn why_tied_to_host(instance: &Value) -> Option<String> {
     let devices = instance["expanded_devices"].as_object().into_iter().flatten();
+    let mut hardware = devices.clone().filter(|(_, device)| {
+        matches!(
+            device["type"].as_str(),
+            Some("unix-block" | "unix-char" | "usb" | "pci" | "gpu" | "infiniband")
+        )
+    });
     let mut local_disks = devices.filter(|(_, device)| {
         device["type"] == "disk"
             && device["source"].as_str().is_some_and(|source| !source.ends_with(":config"))
     });
     if let Some((name, _)) = local_disks.next() {
         Some(format!("the data of its disk {} would stay behind; remove that device first", quoted(name)))
+    } else if let Some((name, _)) = hardware.next() {
+        Some(format!("its device {} is hardware of its host; remove that first", quoted(name)))
     } else if instance["backups"].as_array().is_some_and(|backups| !backups.is_empty()) {
         Some("its backups would be lost; delete them on its host first".into())
     } else {
@@ -132,6 +152,7 @@ impl Move {
     pub fn survivor(&self, source: Option<&Value>, on_target: Option<&Value>) -> Survivor {
         match (source, on_target) {
             (None, Some(_)) => Survivor::Copy,
+            (Some(_), Some(copy)) if self.made(copy) && self.is_decided => Survivor::Copy,
             // Someone may have started or changed the source on its host since it was copied.
             (Some(source), Some(copy)) if self.made(copy) && self.copied == Some(contents(source)) => {
                 Survivor::Copy
@@ -152,6 +173,21 @@ impl Fleet {
         self.hosts.iter().flat_map(|(id, host)| host.moves.iter().map(|under_way| (*id, under_way)))
     }
 
+    /// Refuses to forget a host while an instance is on its way to or from it, unless the host is written off.
+    pub fn check_has_no_moves(&self, id: Id, is_forced: bool) -> Result<(), Problem> {
+        let is_written_off = is_forced && self.hosts.get(&id).is_some_and(|host| host.offline.is_some());
+        match self.moves().find(|(from, under_way)| !is_written_off && [*from, under_way.to].contains(&id)) {
+            Some((_, under_way)) => {
+                let message = format!(
+                    "the instance {} is being moved to or from it; try again once that has ended",
+                    under_way.address.1
+                );
+                Err(Problem::new(Kind::Invalid, message))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Stores a move in place of any other of the same instance.
     pub fn put_move(&mut self, from: Id, new: Move) {
         self.change_host(from, |host| {
@@ -167,15 +203,15 @@ impl Fleet {
             return;
         }
         let home =
-            self.hosts.iter().find(|(_, host)| host.evacuated.contains(&ended.address)).map(|(id, _)| *id);
+            self.hosts.iter().find(|(_, host)| host.evacuated.contains(&ended.identity)).map(|(id, _)| *id);
         match home {
             // A second drain does not change where it belongs.
             Some(home) if ended.is_evacuation && home != ended.to => {}
             Some(home) => {
-                self.change_host(home, |host| host.evacuated.retain(|other| *other != ended.address));
+                self.change_host(home, |host| host.evacuated.retain(|other| *other != ended.identity));
             }
             None if ended.is_evacuation => {
-                self.change_host(from, |host| host.evacuated.extend([ended.address.clone()]));
+                self.change_host(from, |host| host.evacuated.extend([ended.identity.clone()]));
             }
             None => {}
         }

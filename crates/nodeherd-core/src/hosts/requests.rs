@@ -55,10 +55,11 @@ impl InstancePost {
     }
 }
 
-/// Refuses a snapshot's name with which a host would reach another instance.
+/// Refuses a snapshot's name with which a host would reach another instance, or another snapshot: it decodes a name
+/// in a URL twice, and one in a body not at all.
 pub fn check_snapshot_name(name: &str) -> Result<(), Problem> {
-    if name.is_empty() || name.contains('/') {
-        malformed(format!("{} is no name of a snapshot", quoted(name)))
+    if name.is_empty() || name.contains(['/', '%', '+']) {
+        malformed(format!("{} is no name of a snapshot here; use one without /, % and +", quoted(name)))
     } else {
         Ok(())
     }

@@ -218,6 +218,9 @@ pub fn console(body: &Value) -> Result<Value, Problem> {
 /// The body that takes a snapshot, or sets when one expires.
 pub fn snapshot(body: &Value) -> Result<Value, Problem> {
     let snapshot: Snapshot = read(body)?;
+    if !snapshot.name.is_empty() {
+        super::requests::check_snapshot_name(&snapshot.name)?;
+    }
     if snapshot.stateful {
         forbid("take a stateful snapshot; drop --stateful")?;
     }
@@ -226,7 +229,7 @@ pub fn snapshot(body: &Value) -> Result<Value, Problem> {
 
 /// Whether the host itself keeps this setting on an instance. A tenant's word on it never counts.
 fn is_kept_by_host(key: &str) -> bool {
-    key.starts_with("volatile.") || key.starts_with("image.")
+    key.starts_with("volatile.") || key.starts_with("image.") || key == super::moves::COPY_MARK
 }
 
 impl Settings {

@@ -179,6 +179,18 @@ impl NodeDiffs {
     /// are no change.
     pub fn of_change(
         nodes: &[Node],
+        states: (Option<&ProjectedState<'_>>, &ProjectedState<'_>),
+        forecasts: (&[Forecast], &[Forecast]),
+        is_running: bool,
+    ) -> Self {
+        let mut own = Self::of_change_with_evictions(nodes, states, forecasts, is_running);
+        own.diffs.iter_mut().for_each(|diff| diff.written = None);
+        own
+    }
+
+    /// The same, with what the pods on each Node live through.
+    pub fn of_change_with_evictions(
+        nodes: &[Node],
         (stored, proposed): (Option<&ProjectedState<'_>>, &ProjectedState<'_>),
         (machines, losses): (&[Forecast], &[Forecast]),
         is_running: bool,
@@ -195,7 +207,7 @@ impl NodeDiffs {
                 None => (SchedulerView::of(&node), Authors::new()),
             };
             let diff = diff(&node, before, (stored, proposed), &fates, &mut lists);
-            NodeDiff { written: None, authors: merged(due, &diff.authors), ..diff }
+            NodeDiff { authors: merged(due, &diff.authors), ..diff }
         });
         Self::of(diffs)
             .with_templates(nodes, (stored, proposed), machines)

@@ -10,8 +10,14 @@ use super::name::{Name, Owner};
 use super::operation::OperationStatus;
 use crate::model::spread::Imbalance;
 
-/// Stands for the reason of each of the others.
-const UNSPELT: &str = "it has failed, and only the reasons of the first ten in a group are kept";
+/// Stands for the reason of a Node that there is no room for.
+const UNSPELT: &str = "it has failed, and there are too many different reasons to keep them all";
+
+/// How many different reasons are kept beyond those that groups and rules list.
+const MOST_REASONS: usize = 100;
+
+/// Stands for a Node's name in a reason, so that Nodes which fail alike share one.
+const ANY_NODE: &str = "{node}";
 
 /// How a set of Nodes stands.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +28,10 @@ pub struct NodeCounts {
     /// How many are yet to be written, counting those that are leaving it.
     #[serde(skip_serializing_if = "is_zero")]
     pub pending: usize,
-    /// How many of those wait for their batch, or for their turn to be drained.
+    /// How many are leaving it, and are not among its `nodes`. Each also counts as pending, paused or failed.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub leaving: usize,
+    /// How many of the pending ones wait for their batch, or for their turn to be drained.
     #[serde(skip_serializing_if = "is_zero")]
     pub queued: usize,
     /// How many of the queued ones wait for a maintenance window.
@@ -46,6 +55,11 @@ pub struct NodeCounts {
 }
 
 impl NodeCounts {
+    /// How many of those that belong to it carry all that is declared.
+    pub fn in_step(&self) -> usize {
+        (self.nodes + self.leaving).saturating_sub(self.pending + self.gated + self.paused + self.failed)
+    }
+
     /// Whether nothing is written before a window opens. The batches behind a Node that waits for one wait too.
     pub fn is_all_scheduled(&self) -> bool {
         self.scheduled > 0 && self.pending == self.scheduled
@@ -105,9 +119,9 @@ pub struct ClusterStatus {
     pub all: NodeCounts,
     /// Each group or rule that some Node belongs to or lists.
     pub sources: BTreeMap<Owner, NodeCounts>,
-    /// The Nodes that have failed, and whose reasons no group or rule has room for.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub other_failures: BTreeSet<String>,
+    /// The Nodes that have failed and that no group or rule has room for, by their reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub more_failures: BTreeMap<String, BTreeSet<String>>,
     /// Each group that makes machines, or has some.
     pub pools: BTreeMap<Name, PoolStatus>,
     /// The groups that are between two batches.
@@ -164,10 +178,21 @@ impl ClusterStatus {
     }
 
     /// Why a Node is out of step, if it has failed.
-    pub fn failure(&self, node: &str) -> Option<&str> {
+    pub fn failure(&self, node: &str) -> Option<String> {
         let mut failures = self.sources.values().flat_map(|counts| &counts.failures);
-        let spelt = failures.find(|(name, _)| name == node).map(|(_, reason)| reason.as_str());
-        spelt.or_else(|| self.other_failures.contains(node).then_some(UNSPELT))
+        let own = failures.find(|(name, _)| name == node).map(|(_, reason)| reason.clone());
+        let shared = || self.more_failures.iter().find(|(_, nodes)| nodes.contains(node));
+        own.or_else(|| shared().map(|(reason, _)| reason.replace(ANY_NODE, node)))
+    }
+
+    /// Keeps the reason of a Node that no group or rule lists.
+    pub(crate) fn add_failure(&mut self, node: &str, reason: &str) {
+        let reason = reason.replace(node, ANY_NODE);
+        let has_room = self.more_failures.len() < MOST_REASONS || self.more_failures.contains_key(&reason);
+        self.more_failures
+            .entry(if has_room { reason } else { UNSPELT.into() })
+            .or_default()
+            .insert(node.into());
     }
 
     /// The drains that a change of labels and taints waits for.

@@ -86,6 +86,12 @@ impl FromStr for Taint {
                 quoted(text)
             )));
         };
+        if effect.ends_with('-') {
+            return Err(Invalid(format!(
+                "{} is how kubectl removes a taint; here, leave it out",
+                quoted(text)
+            )));
+        }
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         Self::from_parts(key, Some(value), effect)
     }

@@ -134,6 +134,18 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
             remedy: remedy(&state, None, Reason::DrainBlocked),
         })
     });
+    let blocked = state.status.drains.iter().filter(|(_, drain)| {
+        drain.reason != DisruptionReason::Manual && drain.is_blocked && !drain.has_failed
+    });
+    let blocked = blocked.map(|(node, drain)| {
+        let remedy = "it goes on by itself once that is mended, and fails after rollout.drainTimeout".into();
+        Some(Attention {
+            object: drain.owners.first().cloned(),
+            reason: Reason::DrainBlocked,
+            message: drain.about(node),
+            remedy,
+        })
+    });
     let uneven = state.status.pools.iter().map(|(group, pool)| {
         let message = pool.imbalance.as_ref()?.to_string();
         let object = Some(Owner::Group(group.clone()));
@@ -144,8 +156,14 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
             object,
         })
     });
-    let objects: Vec<_> =
-        groups.chain(rules).chain(operations).chain(drains).take_while(|_| !is_unseen).flatten().collect();
+    let objects: Vec<_> = groups
+        .chain(rules)
+        .chain(operations)
+        .chain(drains)
+        .chain(blocked)
+        .take_while(|_| !is_unseen)
+        .flatten()
+        .collect();
     all.extend(whole.filter(|_| objects.is_empty()));
     all.extend(objects);
     all.extend(uneven.take_while(|_| !is_unseen).flatten());

@@ -293,19 +293,32 @@ fn judge(
         let waits = if pool.is_busy() { Reason::MachinesPending } else { Reason::WaitingForWindow };
         return (if pool.stuck.is_some() { Reason::MachinesStuck } else { waits }, pool.reason().cloned());
     }
+    let failures = counts
+        .failures
+        .first()
+        .map(|(node, error)| format!("{} out of step; {node}: {error}", count(counts.failed, "node")));
     if counts.pending > 0 && !status.is_blocked(owner) {
         let delay = status.delay(owner).map(|delay| format!("; {delay}")).unwrap_or_default();
         let reason = if counts.is_all_scheduled() { Reason::WaitingForWindow } else { Reason::NodesPending };
-        return (reason, Some(format!("{} to write{delay}", count(counts.pending, "node"))));
+        let failures = failures.map(|failures| format!("; {failures}")).unwrap_or_default();
+        return (reason, Some(format!("{} to write{delay}{failures}", count(counts.pending, "node"))));
     }
-    if let Some((node, error)) = counts.failures.first() {
-        return (
-            Reason::NodesFailed,
-            Some(format!("{} out of step; {node}: {error}", count(counts.failed, "node"))),
-        );
+    if failures.is_some() {
+        return (Reason::NodesFailed, failures);
     }
     if counts.paused > 0 {
         return (Reason::Paused, Some(format!("{} paused and out of step", count(counts.paused, "node"))));
     }
     (Reason::Converged, None)
+}
+
+/// The condition of a group, rule or operation, if the cluster has it.
+pub fn condition_of(state: &ClusterState, owner: &Owner) -> Option<Condition> {
+    match owner {
+        Owner::Group(name) => state.groups.get(name).map(|group| group_condition(state, group)),
+        Owner::Rule(name) => state.rules.get(name).map(|rule| rule_condition(state, rule)),
+        Owner::Operation(name) => {
+            state.cluster.operations.get(name).map(|operation| operation_condition(state, operation))
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Judging each Node, and adding the verdicts up to a cluster's status.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::model::name::Owner;
 use crate::model::status::{ClusterStatus, NodeCounts};
@@ -72,21 +72,27 @@ pub fn count_nodes<'a>(
 ) -> ClusterStatus {
     let mut status = ClusterStatus { generation, ..ClusterStatus::default() };
     let mut sources: HashMap<&Owner, NodeCounts> = HashMap::new();
+    let mut failures = BTreeMap::new();
     for (node, verdict) in verdicts {
         status.all.nodes += 1;
         count_node(&mut status.all, node, &verdict.sync_state);
         for (index, owner) in verdict.owners.iter().chain(&verdict.former).enumerate() {
             let counts = sources.entry(owner).or_default();
-            counts.nodes += usize::from(index < verdict.owners.len());
+            let is_member = index < verdict.owners.len();
+            counts.nodes += usize::from(is_member);
+            counts.leaving += usize::from(!is_member && verdict.sync_state != SyncState::InStep);
             count_node(counts, node, &verdict.sync_state);
         }
-        if matches!(verdict.sync_state, SyncState::Failed(_)) {
-            status.other_failures.insert(node.into());
+        if let SyncState::Failed(reason) = &verdict.sync_state {
+            failures.insert(node, reason);
         }
     }
     status.sources = sources.into_iter().map(|(owner, counts)| (owner.clone(), counts)).collect();
     for (node, _) in status.sources.values().flat_map(|counts| &counts.failures) {
-        status.other_failures.remove(node);
+        failures.remove(node.as_str());
+    }
+    for (node, reason) in failures {
+        status.add_failure(node, reason);
     }
     status
 }

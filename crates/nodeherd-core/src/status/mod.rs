@@ -13,8 +13,8 @@ mod record;
 
 pub use self::attention::{Attention, needs_attention};
 pub use self::condition::{
-    Condition, Operation, Phase, Reason, cluster_condition, group_condition, operation_condition,
-    rule_condition,
+    Condition, Operation, Phase, Reason, cluster_condition, condition_of, group_condition,
+    operation_condition, rule_condition,
 };
 pub use self::counts::{NodeStatus, SyncState, count_nodes};
 pub use self::custom::CustomStatus;

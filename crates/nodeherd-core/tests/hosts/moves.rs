@@ -34,6 +34,11 @@ fn the_source_is_given_up_only_for_a_whole_copy_of_what_it_still_is() {
     }
     assert_eq!(copied.survivor(Some(&source), Some(&json!({"config": {COPY_MARK: "m0"}}))), Survivor::Source);
     assert_eq!(copied.survivor(Some(&source), None), Survivor::Source);
+    let half_deleted = with("snapshots", json!([{"name": "only some"}]));
+    assert_eq!(
+        Move { is_decided: true, ..copied.clone() }.survivor(Some(&half_deleted), Some(&copy)),
+        Survivor::Copy
+    );
     assert_eq!(copying.survivor(None, Some(&copy)), Survivor::Copy);
 }
 

@@ -216,7 +216,7 @@ fn a_node_that_refuses_the_cordon_lets_others_be_drained_and_follows_later() {
     let mut rig = Rig::with_pods(3);
     rig.refused.insert("n0".into());
     assert_eq!(rig.group(evicting(&json!({}))).run(10).with(TAINT), "n1 n2");
-    assert_eq!(rig.status().failure("n0"), Some("no"));
+    assert_eq!(rig.status().failure("n0").as_deref(), Some("no"));
     rig.refused.clear();
     assert_eq!((rig.run(20).with(TAINT), rig.most_cordoned, rig.struck.len()), ("n0 n1 n2".into(), 1, 0));
 }

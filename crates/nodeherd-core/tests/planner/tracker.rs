@@ -47,7 +47,7 @@ fn a_refused_node_is_reported_and_retried_while_the_rest_converge() {
     assert_eq!(write(&world, &mut tracker).unwrap().name, "good");
     assert!(next_write(&mut tracker, world.now).is_none());
     let status = tracker.status(1);
-    assert_eq!((status.all.pending, status.failure("bad")), (0, Some("no")));
+    assert_eq!((status.all.pending, status.failure("bad").as_deref()), (0, Some("no")));
     world.pass(1);
     tracker.tick(world.now);
     assert_eq!(write(&world, &mut tracker).unwrap().name, "bad");
@@ -60,12 +60,18 @@ fn every_refused_node_shows_as_failed_though_only_some_reasons_are_kept() {
     let (world, mut tracker) = tracking(&names.iter().map(String::as_str).collect::<Vec<_>>());
     for _ in 0..12 {
         let job = next_write(&mut tracker, world.now).unwrap();
-        tracker.finish(&job, WriteOutcome::Failed(WriteFailure::Refused, "no".into()), world.now);
+        tracker.finish(
+            &job,
+            WriteOutcome::Failed(WriteFailure::Refused, format!("no {}", job.node.name)),
+            world.now,
+        );
     }
     let status = tracker.status(1);
-    assert_eq!((status.failure("n09"), status.failure("n12")), (Some("no"), None));
-    assert_eq!(Vec::from_iter(&status.other_failures), ["n10", "n11"]);
-    assert!(status.failure("n11").unwrap().contains("the first ten"));
+    assert_eq!(
+        ["n09", "n11", "n12"].map(|node| status.failure(node)),
+        [Some("no n09".into()), Some("no n11".into()), None]
+    );
+    assert_eq!(status.more_failures.len(), 1, "Nodes that fail alike share a reason");
 }
 
 #[test]

@@ -54,7 +54,8 @@ impl Host {
     ) -> Result<Value, Error> {
         let certificate = self.server().await?.certificate;
         let under = snapshot.map(|name| vec!["snapshots", name]).unwrap_or_default();
-        let body = json!({"migration": true, "live": false, "instance_only": !with_snapshots});
+        let body =
+            json!({"name": address.1, "migration": true, "live": false, "instance_only": !with_snapshots});
         let operation = self.start(Method::POST, &path(address, &under), &body).await?;
         Ok(json!({
             "type": "migration",

@@ -37,7 +37,7 @@ pub(crate) fn link_kubernetes(bin: &Path) -> Result<()> {
     KUBERNETES_PROGRAMS.into_iter().try_for_each(|name| Ok(symlink(program(name)?, bin.join(name))?))
 }
 
-/// The path of one of [`KUBERNETES_PROGRAMS`], or of `helm`, `grpcurl`, `shellcheck`, `cargo-deny`, `ruff`,
+/// The path of one of [`KUBERNETES_PROGRAMS`], or of `helm`, `grpcurl`, `shellcheck`, `tsc`, `cargo-deny`, `ruff`,
 /// `mypy`, `check-jsonschema`, `schemathesis` or `openstack`.
 pub fn program(name: &str) -> Result<PathBuf> {
     let found = match name {
@@ -45,6 +45,7 @@ pub fn program(name: &str) -> Result<PathBuf> {
         "helm" => on_path_or_conda(name, "kubernetes-helm=4.2.0"),
         "grpcurl" => on_path_or_conda(name, "grpcurl=1.9.3"),
         "shellcheck" => on_path_or_conda(name, "shellcheck=0.11.0"),
+        "tsc" => on_path_or_conda(name, "typescript=5.9.3"),
         "cargo-deny" => on_path_or_conda(name, "cargo-deny=0.19.0"),
         // Never from PATH: what these accept and report changes from release to release.
         "ruff" => python::program(name, &["ruff==0.17.8"]),

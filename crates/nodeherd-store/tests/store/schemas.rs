@@ -109,7 +109,8 @@ async fn assert_whole(store: &Store, version: usize, bodies: &[Value]) -> Result
     }
     if version >= 4 {
         assert!(
-            !store.audit(None, 9).await?.is_empty() && !store.latest_revisions(&state, 9).await?.is_empty()
+            !store.audit(None, 9).await?.is_empty()
+                && !store.latest_revisions(&state, 9, 0).await?.is_empty()
         );
     }
     Ok(())

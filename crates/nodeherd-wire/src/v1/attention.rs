@@ -1,6 +1,7 @@
 //! The reply of `/v1/status`, and the changes that are held.
 
 use nodeherd_core::gitops::FilesVerdict;
+use nodeherd_core::hosts::Fleet;
 use nodeherd_core::model::cluster::{ClusterState, LastChange};
 use nodeherd_core::model::hold::{HoldReason, StoredHold};
 use nodeherd_core::status::needs_attention;
@@ -55,6 +56,9 @@ impl From<&StoredHold> for HeldBody {
 pub struct StatusBody {
     /// The clusters that were looked at.
     pub clusters: Vec<ClusterSeen>,
+    /// How many hosts were looked at.
+    #[serde(default)]
+    pub hosts: usize,
     /// All that needs attention. It is empty only if the Nodes were seen, just now, to carry what is declared.
     pub attention: Vec<AttentionBody>,
 }
@@ -80,9 +84,9 @@ pub struct ClusterSeen {
 /// One thing that needs attention.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct AttentionBody {
-    /// The cluster. It is null for the server's files as a whole.
+    /// The cluster. It is null for a host, and for the server's files as a whole.
     pub cluster: Option<String>,
-    /// `group/NAME` or `rule/NAME`, unless it is about the whole cluster.
+    /// `group/NAME`, `rule/NAME`, `operation/NAME` or `host/NAME`, unless it is about the whole cluster.
     pub object: Option<String>,
     /// Whether that is an object in the cluster's API.
     #[serde(default)]
@@ -135,6 +139,24 @@ impl StatusBody {
             last_changed_objects: last_change.as_ref().map(|change| change.objects.clone()),
             last_changed_by: last_change.map(|change| change.by),
         });
+    }
+
+    /// Adds the hosts that do not answer.
+    pub fn add_hosts(&mut self, fleet: &Fleet) {
+        self.hosts = fleet.hosts.len();
+        self.attention.extend(fleet.hosts.values().filter_map(|host| {
+            Some(AttentionBody {
+                cluster: None,
+                object: Some(format!("host/{}", host.name)),
+                is_custom_resource: false,
+                reason: AttentionReason::Unreachable,
+                message: host.offline.clone()?,
+                remedy: format!(
+                    "bring it back; `nodeherd host remove {} --force` writes a dead one off",
+                    host.name
+                ),
+            })
+        }));
     }
 
     /// Adds what is wrong with a server's files.

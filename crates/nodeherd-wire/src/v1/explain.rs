@@ -102,7 +102,7 @@ impl ExplanationBody {
     ) -> Self {
         let (machine, metadata) = machine.unzip();
         let listed = node.iter().map(|(node, explanation)| {
-            NodeBody::new(node, &explanation.plan, status.failure(&node.name))
+            NodeBody::new(node, &explanation.plan, status.failure(&node.name).as_deref())
                 .draining(status.drains.get(&node.name))
         });
         let mut body = Self {

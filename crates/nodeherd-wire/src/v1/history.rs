@@ -7,6 +7,7 @@ use nodeherd_core::history::{AuditEntry, Definition, Revision};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::name::{Name, Owner};
 use nodeherd_core::model::problem::{Kind, Problem};
+use nodeherd_core::model::taint::Taint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -54,6 +55,9 @@ pub struct RevisionBody {
     pub action: RevisionAction,
     /// What differs from the one before.
     pub differences: Vec<Difference>,
+    /// The earlier revision that this one goes back to, as an undo does. Only the history of one object has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goes_back_to: Option<u64>,
 }
 
 /// Revisions.
@@ -102,6 +106,13 @@ fn fields(revision: Option<&Revision>) -> Flat {
                 spec["nodeLabels"][key] = json!(value);
             }
         }
+        // A file spells a taint with no value as an object.
+        if let Some(taints) = spec.get_mut("nodeTaints").and_then(Value::as_array_mut) {
+            for taint in taints {
+                *taint = serde_json::from_value::<Taint>(taint.clone())
+                    .map_or(taint.clone(), |taint| taint.to_string().into());
+            }
+        }
         flatten("", &spec, &mut flat);
         flat.retain(|field, _| field != "cluster" && !field.starts_with("malformedLabels"));
     }
@@ -148,6 +159,7 @@ impl RevisionBody {
             revision: revision.number,
             at: format!("{:.0}", revision.at),
             by: revision.by.clone(),
+            goes_back_to: None,
             action,
             differences: differences(
                 &fields(earlier.filter(|_| !is_gone_but_stays)),
@@ -163,6 +175,14 @@ impl RevisionList {
         let earlier = std::iter::once(None).chain(all.iter().map(Some));
         let mut revisions: Vec<_> =
             all.iter().zip(earlier).map(|(revision, earlier)| RevisionBody::new(revision, earlier)).collect();
+        let definitions: Vec<_> =
+            all.iter().map(|revision| revision.definition.as_ref().map(Definition::without_size)).collect();
+        for (index, body) in
+            revisions.iter_mut().enumerate().filter(|(index, _)| definitions[*index].is_some())
+        {
+            let same = definitions[..index].iter().rposition(|earlier| *earlier == definitions[index]);
+            body.goes_back_to = same.filter(|same| same + 1 < index).map(|same| all[same].number);
+        }
         revisions.reverse();
         Self { revisions }
     }

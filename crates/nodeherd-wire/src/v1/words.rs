@@ -280,10 +280,12 @@ Dropped,
         Held,
         /// The server's files are refused, or cannot be applied.
         Files,
-        /// The cluster cannot be seen or written.
+        /// The cluster cannot be seen or written, or a host does not answer.
         Unreachable,
         /// Nodes or machines cannot be brought into step.
         Failed,
+        /// Something keeps a drain from going on.
+        Blocked,
         /// A pause keeps Nodes out of step.
         Paused,
         /// A change waits for a maintenance window.
@@ -479,6 +481,13 @@ impl From<hold::HazardKind> for HazardKind {
     }
 }
 
+impl AttentionReason {
+    /// Whether it ends only if a person acts.
+    pub fn needs_a_person(self) -> bool {
+        !matches!(self, Self::Scheduled | Self::InProgress)
+    }
+}
+
 impl From<Reason> for AttentionReason {
     fn from(reason: Reason) -> Self {
         match reason {
@@ -488,8 +497,8 @@ impl From<Reason> for AttentionReason {
             | Reason::MachinesStuck
             | Reason::NodesFailed
             | Reason::OperationFailed
-            | Reason::OperationsOff
-            | Reason::DrainBlocked => Self::Failed,
+            | Reason::OperationsOff => Self::Failed,
+            Reason::DrainBlocked => Self::Blocked,
             Reason::Paused | Reason::Cancelled => Self::Paused,
             Reason::WaitingForWindow => Self::Scheduled,
             Reason::Uneven => Self::Uneven,

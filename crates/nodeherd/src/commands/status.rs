@@ -21,7 +21,7 @@ pub async fn look(client: &Client, cluster: Option<&str>) -> Result<StatusBody> 
 impl Args {
     pub async fn run(self, client: &Client, format: Format) -> Result<()> {
         let status = look(client, self.cluster.as_deref()).await?;
-        if status.clusters.is_empty() && status.attention.is_empty() {
+        if status.clusters.is_empty() && status.attention.is_empty() && status.hosts == 0 {
             bail!(
                 "no cluster is registered here; name a server with --server, or check files with `nodeherd plan --check`"
             );
@@ -36,15 +36,16 @@ impl Args {
 }
 
 fn text(status: &StatusBody) -> String {
-    let about = |cluster: Option<&String>| -> Vec<String> {
-        status.attention.iter().filter(|item| item.cluster.as_ref() == cluster).map(item_text).collect()
+    let items = |is_listed: &dyn Fn(&AttentionBody) -> bool| -> Vec<String> {
+        status.attention.iter().filter(|item| is_listed(item)).map(item_text).collect()
     };
-    let of_files = about(None);
+    let of_files = items(&|item| item.cluster.is_none() && item.object.is_none());
+    let of_hosts = items(&|item| item.cluster.is_none() && item.object.is_some());
     let mut parts = Vec::from_iter(
         (!of_files.is_empty()).then(|| format!("The server's files\n{}", of_files.join("\n"))),
     );
     for cluster in &status.clusters {
-        let items = about(Some(&cluster.name));
+        let items = items(&|item| item.cluster.as_ref() == Some(&cluster.name));
         let head = if items.is_empty() {
             format!(
                 "Cluster {} is as declared: {} seen just now.",
@@ -67,6 +68,10 @@ fn text(status: &StatusBody) -> String {
                 .collect::<Vec<_>>()
                 .join("\n"),
         );
+    }
+    if status.hosts > 0 {
+        let head = format!("Hosts: {} of {} online.", status.hosts - of_hosts.len(), status.hosts);
+        parts.push([head].into_iter().chain(of_hosts).collect::<Vec<_>>().join("\n"));
     }
     parts.join("\n\n")
 }

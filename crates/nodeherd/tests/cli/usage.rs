@@ -7,7 +7,11 @@ use crate::common::{Nodeherd, assert_says, group, kubeconfig, nowhere};
 #[test]
 fn help_names_the_commands_and_the_exit_codes() {
     let user = Nodeherd::new();
-    assert_says(&user.ok(&["--help"]), &["plan", "apply", "serve", "nodegroup", "Exit codes"]);
+    assert_says(
+        &user.ok(&["--help"]),
+        &["plan", "apply", "serve", "nodegroup", "Exit codes", "See how things stand:", "--server"],
+    );
+    assert_says(&user.ok(&["host", "--help"]), &["drain", "Example: nodeherd host add"]);
     assert_eq!(user.ok(&["--version"]).trim(), concat!("nodeherd ", env!("CARGO_PKG_VERSION")));
 }
 

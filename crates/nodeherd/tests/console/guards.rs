@@ -15,7 +15,7 @@ fn only_loopback_the_servers_url_and_the_given_names_are_answered() {
     }
     for host in ["other.test", "localhost.other.test", "127.0.0.1.other.test", "a.herd.test", "192.0.2.1", ""]
     {
-        for path in ["/console", "/console/sign-in", "/console/live"] {
+        for path in ["/console", "/console/sign-in", "/console/live.js"] {
             assert_says(&as_host(host, path).is(403), &["--console-host"]);
         }
     }
@@ -71,7 +71,7 @@ fn signing_in_leads_only_to_the_console() {
 }
 
 #[test]
-fn every_answer_has_the_policy_and_only_progress_may_be_framed() {
+fn every_answer_has_the_policy() {
     let (admin, nobody) =
         (Visitor::signed_in(&SITE.server.url, &SITE.server.token), Visitor::of(&SITE.server.url));
     for answer in [
@@ -83,22 +83,24 @@ fn every_answer_has_the_policy_and_only_progress_may_be_framed() {
         let policy = answer.header("content-security-policy");
         assert_says(
             policy,
-            &["default-src 'none'", "form-action 'self'", "base-uri 'none'", "frame-ancestors 'none'"],
+            &[
+                "default-src 'none'",
+                "form-action 'self'",
+                "base-uri 'none'",
+                "frame-ancestors 'none'",
+                "script-src 'self';",
+            ],
         );
-        assert!(!policy.contains("unsafe") && !policy.contains("script-src"), "{policy}");
+        assert!(!policy.contains("unsafe"), "{policy}");
         let rest = ["x-frame-options", "x-content-type-options", "referrer-policy", "cache-control"];
         assert_eq!(rest.map(|name| answer.header(name)), ["DENY", "nosniff", "same-origin", "no-store"]);
     }
-    let frame = admin.get("/console/live?rows=other");
-    assert_says(frame.header("content-security-policy"), &["frame-ancestors 'self'"]);
-    assert_says(&frame.is(200), &["This list has changed"]);
 }
 
 #[test]
 fn bad_input_gets_a_page_that_says_so() {
     let admin = Visitor::signed_in(&SITE.server.url, &SITE.server.token);
     let cases = [
-        ("/nodes?page=x", 400),
         ("/what-if?of=x", 400),
         ("/what-if?of=rule/x", 404),
         ("/groups/%FF", 400),
@@ -107,7 +109,7 @@ fn bad_input_gets_a_page_that_says_so() {
     for (path, status) in cases {
         assert_says(&admin.get(&page(path)).is(status), &["<!DOCTYPE html>", "role=\"alert\""]);
     }
-    for number in ["0", "18446744073709551615"] {
+    for number in ["0", "-1", "x", "18446744073709551615"] {
         assert_says(&admin.get(&page(&format!("/nodes?page={number}"))).is(200), &["web-1"]);
     }
     assert_says(&admin.post(&page("/what-if"), &[("labels", &"a".repeat(256 << 10))]).is(413), &["256 KiB"]);

@@ -5,13 +5,17 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod site;
+mod stage;
 mod visitor;
 mod window;
 
+mod attention;
+mod drafts;
 mod explain;
 mod guards;
 mod machines;
 mod pages;
+mod rollouts;
 mod scale;
 mod sessions;
 mod tenants;

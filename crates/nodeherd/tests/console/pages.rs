@@ -20,13 +20,13 @@ fn links_lead_from_the_clusters_to_a_node_and_hostile_names_stay_text() {
         &window.check("groups"),
         &[&format!("g {SPELT}"), "Selects chip=gpu", "dedicated=gpu:NoSchedule"],
     );
-    eventually(|| window.progress().contains(&format!("group/g {SPELT}: In step 2 nodes")), true);
+    window.comes_to_say(|window| window.progress("g "), &["In step 2 nodes"]);
 
     window.follow("g \"'>").unwrap();
     assert_says(&window.check("group"), &["workload=gpu", "Revision 2, changed", "Revision 1, created"]);
     window.follow("List its nodes").unwrap();
     assert_eq!(window.texts("tbody th").unwrap(), ["gpu-1", "gpu-2"]);
-    window.fill("#name", "-2").unwrap();
+    window.fill("#name", "GPU-2").unwrap();
     window.click("button.primary").unwrap();
     assert_eq!(window.texts("tbody th").unwrap(), ["gpu-2"]);
     window.follow("gpu-2").unwrap();
@@ -46,6 +46,8 @@ fn links_lead_from_the_clusters_to_a_node_and_hostile_names_stay_text() {
     assert!(made.contains(&format!("note=m {SPELT}")) && !made.contains(SECRET), "{made}");
 
     eventually(|| SITE.user.json(&["host", "show", "fast-1"])["status"].clone(), "Offline");
+    window.follow("Overview").unwrap();
+    assert_says(&window.row("fast-1"), &["unreachable", "host remove fast-1 --force"]);
     window.follow("Hosts").unwrap();
     assert_says(&window.check("hosts"), &["@default", "@fast", &format!("hg {SPELT}")]);
     assert_says(&window.row("fast-1"), &[&format!("h {SPELT}"), "offline", "shop/till", "ledger"]);
@@ -87,22 +89,16 @@ fn progress_moves_by_itself_and_leaves_the_focus_alone() {
         &["--no-wait"],
     );
     let window = Window::at(&site.server, &page(""));
-    eventually(|| window.progress().contains("group/live: Paused 0 of 2 nodes in step"), true);
+    window.comes_to_say(|window| window.progress("live"), &["Paused 0 of 2 nodes in step"]);
     window.check("paused");
-    let tops = |page: &str| {
-        format!("[...{page}.querySelectorAll('.rows li')].map(it => it.offsetTop - it.parentNode.offsetTop)")
-    };
-    let [beside, within] = ["document", "frames[0].document"].map(tops);
-    eventually(|| window.evaluate(&format!("String({beside}) == String({within})")).unwrap(), true);
-
     window.evaluate("(window.focused = document.querySelector('.rows a')).focus()").unwrap();
     site.user.ok(&["nodegroup", "resume", &cluster, "live"]);
-    eventually(|| window.progress().contains("group/live: In step 2 nodes"), true);
+    window.comes_to_say(|window| window.progress("live"), &["In step 2 nodes"]);
     assert_eq!(window.evaluate("document.activeElement === window.focused").unwrap(), true);
 
-    window.follow("Stop updating").unwrap();
-    assert_says(&window.progress(), &["group/live"]);
-    assert_eq!(window.evaluate("frames[0].document.querySelector('[http-equiv]')").unwrap(), json!(null));
+    window.evaluate("document.querySelector('#live button').focus()").unwrap();
+    window.press(ENTER).unwrap();
+    assert_says(&window.text("#live"), &["Not updating, as of", "Go live"]);
 }
 
 #[test]
@@ -124,7 +120,7 @@ fn the_keyboard_alone_signs_in_comes_back_to_the_page_and_signs_out() {
         window.press(TAB).unwrap();
         window.text(":focus-visible")
     });
-    assert_eq!(stops, ["Skip to the content", "nodeherd", "Clusters", "Hosts", "Audit log", "Sign out"]);
+    assert_eq!(stops, ["Skip to the content", "nodeherd", "Overview", "Hosts", "Audit log", "Sign out"]);
     window.leaving(|| window.press(ENTER)).unwrap();
     window.open(&site.server.url).unwrap();
     assert_eq!(
@@ -161,4 +157,33 @@ fn markup_that_did_get_in_would_neither_run_nor_load_anything() {
     eventually(violations, 2);
     assert_eq!(window.evaluate("window.ran").unwrap(), json!(null));
     assert!(elsewhere.requests().is_empty());
+}
+
+#[test]
+fn a_double_click_on_a_slow_line_signs_in_and_so_does_going_back() {
+    let link = SITE.user.ok(&["console"]);
+    let window = Window::new();
+    window.open(link.trim()).unwrap();
+    window.set_latency(400).unwrap();
+    let twice = "[0, 150].map(delay => setTimeout(() => document.querySelector('button').click(), delay))";
+    window.leaving(|| window.evaluate(twice).map(drop)).unwrap();
+    assert_says(&window.text("header.top"), &["Sign out"]);
+    window.set_latency(0).unwrap();
+    window.back().unwrap();
+    assert_says(&window.text("header.top"), &["Sign out"]);
+}
+
+#[test]
+fn two_consoles_on_one_host_leave_each_other_signed_in() {
+    let users = [(); 2].map(|()| crate::common::Nodeherd::new());
+    let servers = users.each_ref().map(|user| user.serve(&[]));
+    let window = Window::new();
+    for user in &users {
+        window.open(user.ok(&["console"]).trim()).unwrap();
+        window.click("button").unwrap();
+    }
+    for server in &servers {
+        window.open(&format!("{}/console", server.url)).unwrap();
+        assert_eq!(window.text("h1"), "Nothing needs you");
+    }
 }

@@ -57,11 +57,18 @@ fn a_link_has_the_callers_rights_and_works_once() {
 
     // A preview of the link does not spend it, and its code is no cookie.
     assert_says(&bob.get(first.trim().strip_prefix(&server.url).unwrap()).is(200), &["token/bob", "shop"]);
-    bob.cookie = format!("nodeherd_console={}", code_in(&first));
+    bob.cookie = format!(
+        "{}={}",
+        Visitor::signed_in(&server.url, &server.token).cookie.split_once('=').unwrap().0,
+        code_in(&first)
+    );
     bob.get("/console").is(401);
-    bob.sign_in(&[("code", code_in(&first))]).is(303);
+    bob.sign_in(&[("code", code_in(&first)), ("visit", "his")]).is(303);
     bob.get("/console/audit").is(403);
-    assert_says(&bob.sign_in(&[("code", code_in(&first))]).is(401), &["has been used"]);
+    for visit in ["", "another"] {
+        let again = Visitor::of(&server.url).sign_in(&[("code", code_in(&first)), ("visit", visit)]);
+        assert_says(&again.is(401), &["has been used"]);
+    }
 
     user.ok(&["token", "revoke", "bob"]);
     bob.sign_in(&[("code", code_in(&second))]).is(401);
@@ -105,12 +112,9 @@ fn links_cookies_and_signing_out_work_through_any_replica() {
     let mut here = there.clone();
     here.url = one.url.clone();
     here.get("/console").is(200);
-    here.clone().sign_in(&[("code", code_in(&link))]).is(401);
+    Visitor::of(&one.url).sign_in(&[("code", code_in(&link))]).is(401);
 
-    assert_says(
-        here.post("/console/sign-out", &[]).header("set-cookie"),
-        &["nodeherd_console=;", "Max-Age=0"],
-    );
+    assert_says(here.post("/console/sign-out", &[]).header("set-cookie"), &["=;", "Max-Age=0"]);
     there.get("/console").is(401);
 }
 

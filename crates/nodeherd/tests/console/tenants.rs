@@ -1,7 +1,7 @@
 //! Each token sees what the API would show it.
 
 use crate::common::assert_says;
-use crate::site::{SECRET, SITE, escaped, hostile, page};
+use crate::site::{SECRET, SITE, page};
 use crate::visitor::Visitor;
 
 const PAGES: [&str; 9] = [
@@ -17,11 +17,7 @@ const PAGES: [&str; 9] = [
 ];
 
 fn paths() -> Vec<String> {
-    PAGES
-        .map(page)
-        .into_iter()
-        .chain([format!("/console/live/{}?of=group/web", escaped(&hostile("c")))])
-        .collect()
+    PAGES.map(page).into()
 }
 
 #[test]
@@ -32,6 +28,7 @@ fn another_projects_cluster_does_not_exist() {
         assert!(!stranger.get(&path).is(404).contains("web-1"), "{path}");
     }
     stranger.post(&page("/what-if?of=group/web"), &[("labels", "a=b")]).is(404);
+    assert!(!stranger.get("/console").is(200).contains("/console/hosts"));
     stranger.get("/console/hosts").is(403);
     stranger.get("/console/audit").is(403);
 }
@@ -55,9 +52,8 @@ fn a_tenant_sees_its_own_cluster_hosts_and_instances_and_no_user_data() {
 #[test]
 fn no_page_shows_without_a_session() {
     let nobody = Visitor::of(&SITE.server.url);
-    for path in paths()
-        .into_iter()
-        .chain(["", "/hosts", "/audit", "/live", "/nothing"].map(|it| format!("/console{it}")))
+    for path in
+        paths().into_iter().chain(["", "/hosts", "/audit", "/nothing"].map(|it| format!("/console{it}")))
     {
         assert!(!nobody.get(&path).is(401).contains("shop"), "{path}");
     }

@@ -27,7 +27,7 @@ fn a_preview_names_the_pods_changes_nothing_and_gives_a_file_that_plans_the_same
     window.fill("#taints", &format!("a:NoExecute\n</textarea>{HOSTILE}")).unwrap();
     window.click("button.primary").unwrap();
     window.check("what-if-refused");
-    assert_says(&window.text("[role=alert]"), &["nodeTaints", "has no effect"]);
+    assert_says(&window.text("[role=alert]"), &["Taints: ", "has no effect"]);
     assert_eq!(
         window.evaluate("document.querySelector('#taints').value").unwrap(),
         format!("a:NoExecute\n</textarea>{SPELT}")
@@ -36,7 +36,7 @@ fn a_preview_names_the_pods_changes_nothing_and_gives_a_file_that_plans_the_same
     window.fill("#labels", "workload=ml").unwrap();
     window.fill("#taints", "dedicated=gpu:NoExecute").unwrap();
     window.click("button.primary").unwrap();
-    assert_says(&window.check("preview"), &["of 7 nodes to write", "held by serve -f"]);
+    assert_says(&window.check("preview"), &["of 7 nodes to write", "needs approval"]);
     assert!(!window.text("main").contains("evict-"), "a code of one object would not be that of the files");
     assert_says(&window.row("default/trainer"), &["evicted", "nothing makes it again"]);
     assert_says(&window.row("change label"), &["workload=gpu", "workload=ml", "gpu-1", "gpu-2"]);

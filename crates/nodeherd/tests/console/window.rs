@@ -6,20 +6,22 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use nodeherd_lab::browser::Browser;
 
-use crate::common::Server;
+use crate::common::{Server, eventually};
 use crate::visitor::Visitor;
 
 static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Mutex::new(Browser::start().unwrap()));
 
 /// What is wrong with the document, and with its frame unless that is in the middle of a refresh.
-const FAULTS: &str = r"[document, ...Array.from(frames, it => it.document).filter(it => it.readyState == 'complete')].flatMap(page => [
-    ...[...page.querySelectorAll('script, style, [style], [onerror], img:not([src$=\x22icon.svg\x22])')].map(it => it.outerHTML),
-    ...[...page.querySelectorAll('input:not([type=hidden]), textarea')].filter(it => !it.labels.length).map(it => it.outerHTML),
-    .../[\u202a-\u202e\u2066-\u2069]/.test(page.documentElement.outerHTML) ? ['a bidi control'] : [],
-    ...page.documentElement.scrollWidth > page.defaultView.innerWidth ? ['it scrolls sideways'] : [],
-    ...page.styleSheets.length == 1 ? [] : ['no style sheet'],
-    ...page.querySelectorAll('h1').length == (page == document ? 1 : 0) ? [] : ['not one h1'],
-])";
+const FAULTS: &str = r"[
+    ...[...document.querySelectorAll('script:not([src^=\x22/console/live.js\x22]), style, [style], [onerror], img:not([src$=\x22icon.svg\x22])')]
+        .map(it => it.outerHTML),
+    ...[...document.querySelectorAll('input:not([type=hidden]), textarea')].filter(it => !it.labels.length).map(it => it.outerHTML),
+    .../[\u202a-\u202e\u2066-\u2069]/.test(document.documentElement.outerHTML) ? ['a bidi control'] : [],
+    ...[document.documentElement, ...document.querySelectorAll('.scroll, .card')].filter(it => it.scrollWidth > it.clientWidth)
+        .map(it => 'too wide: ' + it.innerText.slice(0, 80)),
+    ...document.styleSheets.length == 1 ? [] : ['no style sheet'],
+    ...document.querySelectorAll('h1').length == 1 ? [] : ['not one h1'],
+]";
 
 pub struct Window(MutexGuard<'static, Browser>);
 
@@ -43,6 +45,8 @@ impl Window {
     pub fn new() -> Self {
         let window = Self(BROWSER.lock().unwrap_or_else(PoisonError::into_inner));
         window.clear_cookies().unwrap();
+        window.set_phone(false).unwrap();
+        window.set_latency(0).unwrap();
         window.log().unwrap();
         window
     }
@@ -72,17 +76,49 @@ impl Window {
     }
 
     /// The text of the live frame. It is empty in the middle of a refresh.
-    pub fn progress(&self) -> String {
-        let text = self.evaluate("document.querySelector('iframe').contentDocument.body?.textContent ?? ''");
-        text.unwrap().as_str().unwrap().into()
+    pub fn progress(&self, name: &str) -> String {
+        let rows = self.texts(".rows li").unwrap();
+        let row = rows.iter().find(|row| row.starts_with(name)).cloned().unwrap_or_default();
+        row.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Waits, with no reload, until the text that `read` gives has all these parts.
+    #[track_caller]
+    pub fn comes_to_say(&self, read: impl Fn(&Self) -> String, parts: &[&str]) {
+        let lacking = || Some(read(self)).filter(|text| !parts.iter().all(|part| text.contains(part)));
+        eventually(lacking, None::<String>);
+    }
+
+    pub fn main(&self) -> String {
+        self.text("main").split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn preview(&self, fields: &[(&str, &str)]) -> String {
+        for (field, text) in fields {
+            self.fill(&format!("#{field}"), text).unwrap();
+        }
+        self.click("button.primary").unwrap();
+        self.text("#result").split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// Asserts that nothing was injected or ran, and that the browser refused nothing. Returns the page's text.
     #[track_caller]
     pub fn check(&self, name: &str) -> String {
-        assert_eq!(self.evaluate(FAULTS).unwrap(), serde_json::json!([]), "{name}");
+        for is_phone in [true, false] {
+            self.set_phone(is_phone).unwrap();
+            assert_eq!(
+                self.evaluate(FAULTS).unwrap(),
+                serde_json::json!([]),
+                "{name}, on a phone: {is_phone}"
+            );
+            if let Some(directory) = std::env::var_os("NODEHERD_SCREENSHOTS").filter(|_| is_phone) {
+                self.screenshot(&Path::new(&directory).join(format!("{name}-phone.png"))).unwrap();
+            }
+        }
         let mut log = self.log().unwrap();
-        log.retain(|line| !line.contains("the server responded with a status of 40"));
+        log.retain(|line| {
+            !line.contains("the server responded with a status of ") && !line.contains("ERR_CONNECTION_")
+        });
         assert!(log.is_empty(), "{name}: {log:#?}");
         if let Some(directory) = std::env::var_os("NODEHERD_SCREENSHOTS") {
             for (scheme, is_dark) in [("dark", true), ("light", false)] {

@@ -61,6 +61,10 @@ fn the_autoscalers_calls_take_a_group_from_zero_to_three_and_back() {
         let mut promised = seen["gpu"].template["metadata"]["labels"].as_object().unwrap().clone();
         promised.remove("kubernetes.io/hostname");
         assert!(
+            promised.remove("nodeherd.io/host").is_some()
+                && node["metadata"]["labels"]["nodeherd.io/host"].is_string()
+        );
+        assert!(
             promised.iter().all(|(key, value)| node["metadata"]["labels"][key] == *value),
             "{promised:?}\n{node}"
         );

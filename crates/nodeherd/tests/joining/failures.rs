@@ -45,7 +45,7 @@ fn a_host_is_drained_or_written_off_and_only_marked_instances_are_touched() {
     assert_says(&user.does("node list lab").stdout, &[&first, "booting", "cloud-init-output.log"]);
     user.is_refused("host remove h1 --force", &[&first, "host drain"]);
 
-    assert_says(&user.does("host drain h1 --yes").stdout, &[&first, "yours to move: default/a-copy"]);
+    assert_says(&user.does("host drain h1 --yes").stdout, &[&first, "stays: default/a-copy"]);
     user.is_refused("launch busybox c1 --target h1", &["h1: being drained"]);
     eventually(running, ["h2"]);
     user.does("host drain h1 --undo");

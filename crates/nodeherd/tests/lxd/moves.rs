@@ -38,9 +38,7 @@ fn either_client_moves_a_stopped_instance_with_its_data_snapshots_and_address() 
     lxc.refused("move c1 --target h1", &["is there now"]);
     lxc.refused("move c1 c2 --target h3", &["keeps the name"]);
 
-    for (client, target, host) in
-        [(lxc, "h3", "h3"), (&incus, "h1", "h1"), (&incus, "@far", "h2"), (lxc, "@far", "h1")]
-    {
+    for (client, target, host) in [(lxc, "h3", "h3"), (&incus, "h1", "h1"), (&incus, "@far", "h2")] {
         client.ok(&format!("move c1 --target {target}"));
         assert_eq!(homes(&site, "c1"), [host]);
         assert_eq!(lxc.rows("list -c nSL"), [format!("c1,1,{host}")]);
@@ -50,9 +48,12 @@ fn either_client_moves_a_stopped_instance_with_its_data_snapshots_and_address() 
     }
     assert_eq!(lxc.ok("config get c1 volatile.eth0.hwaddr"), address);
 
-    lxc.ok("copy c1 c2 --target h2");
+    lxc.refused("move c1 --target h1", &["Unknown configuration key", "stays where it was"]);
+    lxc.ok("copy c1 c2 --target h1 --instance-only");
     incus.ok("copy c1/before c3 --target h3");
-    assert_eq!(lxc.rows("list -c nSL"), ["c1,1,h1", "c2,1,h2", "c3,0,h3"]);
+    lxc.ok("delete c1/before");
+    lxc.ok("move c1 --target @far");
+    assert_eq!(lxc.rows("list -c nSL"), ["c1,0,h1", "c2,0,h1", "c3,0,h3"]);
     assert_eq!(lxc.ok("file pull c3/root/data -"), "data of c1");
     assert_ne!(lxc.ok("config get c2 volatile.eth0.hwaddr"), address);
 }
@@ -147,8 +148,11 @@ fn a_drain_names_what_it_must_stop_and_brings_back_what_it_moved() {
     lxc.ok("config device remove tied data");
     lxc.ok("cluster evacuate h1 --force");
     assert_eq!(bare.hosts.names("list h1:"), [""; 0]);
+    lxc.ok("rename tied free");
+    lxc.ok("delete idle");
+    lxc.ok("init busybox idle --target h3");
     bare.remote_of(HostKind::Incus, "admin").ok("cluster restore h1 --force");
     assert_eq!(bare.each_host("status"), ["Online"; 3]);
-    assert_eq!(lxc.rows("list -c nsL"), ["busy,RUNNING,h1", "idle,STOPPED,h1", "tied,STOPPED,h1"]);
+    assert_eq!(lxc.rows("list -c nsL"), ["busy,RUNNING,h1", "free,STOPPED,h1", "idle,STOPPED,h3"]);
     assert_whole(lxc, "busy");
 }

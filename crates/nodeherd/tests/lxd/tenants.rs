@@ -150,6 +150,7 @@ fn no_edit_snapshot_or_copy_gives_a_tenant_what_a_launch_would_not() {
         tenant.refused(line, &["may not", what]);
     }
     tenant.refused("move c1 --target h3", &["restricted.cluster.target=allow"]);
+    tenant.refused("snapshot c1 s%30", &["no name of a snapshot"]);
 
     // The project allows nesting for a while, and a snapshot is taken then.
     site.lxc.ok("project set blue restricted.containers.nesting=allow");
@@ -169,6 +170,7 @@ fn no_edit_snapshot_or_copy_gives_a_tenant_what_a_launch_would_not() {
     tenant.refused("copy c1 c3", &["may not", "boot.stop.priority"]);
 
     site.lxc.ok("project set blue restricted.cluster.target=allow");
+    tenant.refused("move c1 --target h3", &["may not", "boot.stop.priority"]);
     tenant.refused("move c2 --target h1", &["restricted.cluster.groups"]);
     tenant.ok("delete c2/nested");
     tenant.ok("move c2 --target @near");

@@ -91,7 +91,9 @@ impl Herd {
 
     /// What Nova has been asked to change.
     pub fn writes(&self) -> Vec<String> {
-        self.relay.requests().iter().filter(|it| it.method != "GET").map(Request::line).collect()
+        let is_about_servers =
+            |request: &&Request| request.method != "GET" && !request.target.contains("os-server-groups");
+        self.relay.requests().iter().filter(is_about_servers).map(Request::line).collect()
     }
 
     pub fn nodes(&self) -> Vec<Value> {

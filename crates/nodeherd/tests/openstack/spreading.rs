@@ -10,7 +10,7 @@ fn server_groups() -> Vec<Value> {
     all.as_array()
         .unwrap()
         .iter()
-        .filter(|group| group["name"].as_str().unwrap().ends_with("-apart"))
+        .filter(|group| group["name"].as_str().unwrap().contains("-apart"))
         .cloned()
         .collect()
 }
@@ -20,7 +20,12 @@ fn servers_join_one_soft_anti_affinity_group_which_goes_with_the_last_of_them() 
     let herd = Herd::new("spread");
     herd.apply("apart", "nodeCount: 2");
 
-    let [group] = server_groups().try_into().unwrap();
+    let [group] = server_groups().try_into().unwrap_or_else(|all| {
+        panic!(
+            "{all:?} after {:#?}",
+            herd.relay.requests().iter().map(nodeherd_lab::stub::Request::line).collect::<Vec<_>>()
+        )
+    });
     assert_eq!(
         (&group["policy"], group["members"].as_array().unwrap().len()),
         (&json!("soft-anti-affinity"), 2)

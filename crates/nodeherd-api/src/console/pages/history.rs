@@ -1,18 +1,19 @@
 //! Revisions, and the audit log.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use axum::Extension;
 use axum::extract::{Path, Query, State};
 use maud::{Markup, html};
-use nodeherd_core::history::AuditEntry;
+use nodeherd_core::history::{AuditEntry, Revision};
 use nodeherd_core::model::cluster::ClusterState;
-use nodeherd_core::model::name::Owner;
-use nodeherd_wire::v1::{Difference, RevisionBody};
+use nodeherd_wire::v1::{Difference, RevisionBody, RevisionList};
 use serde::Deserialize;
 
-use super::{Page, Service, Who};
+use super::{Page, Place, Service, Who};
 use crate::console::ROOT;
 use crate::console::view::layout::{self, Section, Tab};
-use crate::console::view::parts;
+use crate::console::view::{links, parts};
 
 const LATEST: u32 = 100;
 
@@ -26,19 +27,6 @@ fn difference(Difference { field, from, to }: &Difference) -> Markup {
     }
 }
 
-fn subject(state: &ClusterState, owner: &Owner) -> Markup {
-    let exists = match owner {
-        Owner::Group(name) => state.groups.contains_key(name),
-        Owner::Rule(name) => state.rules.contains_key(name),
-        // It has no page to link to.
-        Owner::Operation(_) => false,
-    };
-    html! {
-        @if exists { (parts::source(state.cluster.name.as_str(), owner)) } @else { bdi { (owner.name()) } }
-        " " span.kind { (owner.kind()) }
-    }
-}
-
 /// A table of revisions. With a cluster, they are of several groups and rules, and each says whose it is.
 pub fn revisions(cluster: Option<&ClusterState>, all: &[RevisionBody]) -> Markup {
     if all.is_empty() {
@@ -49,8 +37,11 @@ pub fn revisions(cluster: Option<&ClusterState>, all: &[RevisionBody]) -> Markup
             tr {
                 td { @if let Ok(at) = revision.at.parse() { (parts::time(at)) } p.hint { "by " bdi { (revision.by) } } }
                 td {
-                    @if let (Some(state), Ok(owner)) = (cluster, revision.owner.parse()) { p { (subject(state, &owner)) } }
-                    p.hint[cluster.is_some()] { "Revision " (revision.revision) ", " (revision.action) }
+                    @if let (Some(state), Ok(owner)) = (cluster, revision.owner.parse()) { p { (parts::source(state, &owner)) " " span.kind { (owner.kind()) } } }
+                    p.hint[cluster.is_some()] {
+                        "Revision " (revision.revision) ", "
+                        @if let Some(earlier) = revision.goes_back_to { "an undo: back to revision " (earlier) } @else { (revision.action) }
+                    }
                 }
                 td { ul.differences { @for change in &revision.differences { (difference(change)) } } }
             }
@@ -63,14 +54,45 @@ pub async fn of_cluster(
     State(control): Service,
     Extension(viewer): Who,
     Path(cluster): Path<String>,
+    Query(place): Query<Place>,
 ) -> Page {
     let state = control.clusters.get(&viewer.caller, &cluster).await?;
-    let pairs = control.groups.latest_revisions(&state, LATEST).await?;
-    let all: Vec<_> =
-        pairs.iter().map(|(revision, earlier)| RevisionBody::new(revision, earlier.as_ref())).collect();
+    let page = u32::try_from(place.page.get()).unwrap_or(u32::MAX);
+    let mut latest =
+        control.groups.latest_revisions(&state, LATEST + 1, (page - 1).saturating_mul(LATEST)).await?;
+    let has_earlier = latest.len() > LATEST as usize;
+    latest.truncate(LATEST as usize);
+    // Only an object's whole history tells an undo from any other change.
+    let mut undos = BTreeMap::new();
+    for owner in latest
+        .iter()
+        .filter(|(revision, _)| revision.number > 2)
+        .map(|(revision, _)| &revision.owner)
+        .collect::<BTreeSet<_>>()
+    {
+        let own = RevisionList::of_one(&control.groups.revisions(&state, owner).await?).revisions;
+        undos.extend(own.into_iter().filter_map(|body| Some(((owner, body.revision), body.goes_back_to?))));
+    }
+    let body = |(revision, earlier): &(Revision, Option<Revision>)| RevisionBody {
+        goes_back_to: undos.get(&(&revision.owner, revision.number)).copied(),
+        ..RevisionBody::new(revision, earlier.as_ref())
+    };
+    let all: Vec<_> = latest.iter().map(body).collect();
+    let to = |page: u32| {
+        links::with(
+            &links::cluster(state.cluster.name.as_str(), &["history"]),
+            &[("page", &page.to_string())],
+        )
+    };
     let hint = layout::prose("`nodeherd nodegroup undo` takes a change back");
-    let content = parts::card("Latest revisions", &hint, &revisions(Some(&state), &all));
-    Ok(layout::in_cluster(&viewer, &state, Tab::History, None, &content))
+    let content = html! {
+        (parts::card("Revisions, newest first", &hint, &revisions(Some(&state), &all)))
+        nav.pager aria-label="Pages" {
+            @if page > 1 { a.button href=(to(page - 1)) rel="prev" { "Later" } }
+            @if has_earlier { a.button href=(to(page.saturating_add(1))) rel="next" { "Earlier" } }
+        }
+    };
+    Ok(layout::in_cluster(&viewer, &state, Some(Tab::History), None, &content))
 }
 
 #[derive(Deserialize)]
@@ -98,8 +120,14 @@ pub async fn audit(State(control): Service, Extension(viewer): Who, Query(earlie
     let content = html! {
         div.heading { h1.title { "Audit log" } }
         (parts::card("Writes, newest first", &html! {}, &table))
-        @if let Some(last) = entries.get(LATEST as usize - 1) {
-            nav.pager aria-label="Pages" { a.button href={ (ROOT) "/audit?before=" (last.id) } rel="next" { "Earlier" } }
+        nav.pager aria-label="Pages" {
+            @if let Some(before) = earlier.before {
+                a.button href={ (ROOT) "/audit" } { "Newest" }
+                a.button href={ (ROOT) "/audit?before=" (before.saturating_add(LATEST.into())) } rel="prev" { "Later" }
+            }
+            @if let Some(last) = entries.get(LATEST as usize - 1) {
+                a.button href={ (ROOT) "/audit?before=" (last.id) } rel="next" { "Earlier" }
+            }
         }
     };
     Ok(layout::page(&viewer, Some(Section::Audit), "Audit log", &content))

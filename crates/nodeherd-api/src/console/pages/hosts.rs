@@ -87,7 +87,7 @@ pub async fn list(State(control): Service, Extension(viewer): Who, Query(place):
     }
     let mut groups: Vec<_> = fleet.groups.iter().collect();
     groups.sort_by_key(|(_, group)| &group.name);
-    let sheet = Sheet::of(&groups, GROUPS, place.page);
+    let sheet = Sheet::of(&groups, GROUPS, &place.page);
     let content = html! {
         div.heading { h1.title { "Hosts" } p.hint { (count(fleet.hosts.len(), "host")) " in " (count(groups.len(), "group")) } }
         @if let Err(error) = &listed { p.alert.bad role="alert" { "The instances cannot be listed: " (error) } }

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use maud::{Markup, html};
-use nodeherd_core::model::text::some_of;
+use maud::{Markup, Render, html};
 use nodeherd_wire::v1::{
     BudgetBody, BudgetPace, ClusterPlan, DaemonSetBody, EvictionBody, ImpactBody, Outlook, StrandedBody,
     WorkloadBody,
@@ -14,26 +13,28 @@ use crate::console::view::parts::{self, count, number};
 use crate::console::view::tone::Tone;
 
 /// Rows of one kind. `nodeherd plan -o json` has them all.
-const ROWS: usize = 50;
-/// Names or reasons in one row.
-const NAMES: usize = 4;
+const ROWS: usize = 500;
 
-fn row(kind: &str, namespace: &str, name: &str, verdict: &Markup, details: &[String]) -> Markup {
+fn row(kind: &str, namespace: &str, name: &str, verdict: &Markup, details: &[impl Render]) -> Markup {
     html! {
         tr {
             th scope="row" { (namespace) "/" (name) p.hint { (kind) } }
             td { (verdict) }
-            td { @for detail in details { p { (detail) } } }
+            td { @for detail in details { div { (detail) } } }
         }
     }
 }
 
-fn of_workload(workload: &WorkloadBody, verdict: &Markup, details: &[String]) -> Markup {
+fn of_workload(workload: &WorkloadBody, verdict: &Markup, details: &[impl Render]) -> Markup {
     row(&workload.kind, &workload.namespace, &workload.name, verdict, details)
 }
 
+fn named(what: &str, names: &[impl AsRef<str>]) -> Markup {
+    html! { (what) ": " (parts::folded(names, |name| html! { span.whole { (name.as_ref()) } })) }
+}
+
 fn stranded(stranded: &StrandedBody) -> Markup {
-    let reasons = stranded.reasons.iter().take(NAMES).map(|reason| match reason.node_count {
+    let reasons = stranded.reasons.iter().map(|reason| match reason.node_count {
         0 => format!("{} on the nodes yet to be made", reason.cause),
         nodes => format!("{} on {}", reason.cause, count(nodes, "node")),
     });
@@ -56,7 +57,7 @@ fn stranded(stranded: &StrandedBody) -> Markup {
 
 fn until_restart(staying: &EvictionBody) -> Markup {
     let names: Vec<_> = staying.pods.iter().map(|pod| &pod.name).collect();
-    let detail = format!("a kubelet that restarts fails {}", some_of(&names, NAMES));
+    let detail = named("a kubelet that restarts fails", &names);
     of_workload(&staying.workload, &Tone::Warn.badge("stays for now"), &[detail])
 }
 
@@ -65,11 +66,11 @@ fn eviction(eviction: &EvictionBody) -> Markup {
     for pod in &eviction.pods {
         fates.entry((&pod.how, pod.after_seconds)).or_default().push(&pod.name);
     }
-    let details = fates.into_iter().take(NAMES).map(|((how, seconds), pods)| match seconds {
-        0 => format!("{how}: {}", some_of(&pods, NAMES)),
-        _ => format!("{how} after {seconds} s: {}", some_of(&pods, NAMES)),
+    let details = fates.into_iter().map(|((how, seconds), pods)| match seconds {
+        0 => named(&how.to_string(), &pods),
+        _ => named(&format!("{how} after {seconds} s"), &pods),
     });
-    let lost = eviction.losses().into_iter().map(String::from);
+    let lost = eviction.losses().into_iter().map(|loss| html! { (loss) });
     let tone = if eviction.has_controller { Tone::Warn } else { Tone::Bad };
     let verdict =
         tone.badge(format!("loses {} of {}", number(eviction.pods.len()), count(eviction.pod_count, "pod")));
@@ -102,7 +103,7 @@ fn daemon_set(daemon_set: &DaemonSetBody) -> Markup {
         ("gains", &daemon_set.gains),
     ];
     let details = (lists.into_iter().filter(|(_, nodes)| !nodes.is_empty()))
-        .map(|(verb, nodes)| format!("{verb} {}: {}", count(nodes.len(), "node"), some_of(nodes, NAMES)));
+        .map(|(verb, nodes)| named(&format!("{verb} {}", count(nodes.len(), "node")), nodes));
     of_workload(&daemon_set.workload, &Tone::Busy.badge("other nodes"), &details.collect::<Vec<_>>())
 }
 

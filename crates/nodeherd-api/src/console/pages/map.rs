@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use axum::Extension;
 use axum::extract::{Path, Query, State};
 use maud::{Markup, html};
+use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_wire::v1::NodeBody;
 
 use super::nodes::Filter;
@@ -44,13 +45,14 @@ fn legend(cluster: &str, filter: &Filter, marks: &[Mark<'_>]) -> Markup {
     }
 }
 
-fn panel(cluster: &str, filter: &Filter, group: &str, marks: &[Mark<'_>]) -> Markup {
+fn panel(state: &ClusterState, filter: &Filter, group: &str, marks: &[Mark<'_>]) -> Markup {
+    let cluster = state.cluster.name.as_str();
     let mut own = filter.clone();
     own.group = group.into();
     html! {
         section.herd.wide[marks.len() > NARROW] {
             header {
-                h3 { a href=(links::cluster(cluster, &["groups", group])) { (group) } }
+                h3 { (parts::group(state, group)) }
                 span.hint { (count(marks.len(), "node")) }
                 div.aside { (legend(cluster, &own, marks)) }
             }
@@ -82,12 +84,12 @@ pub async fn show(
     let map = html! {
         @if all.is_empty() { (parts::empty("The cluster has no nodes.")) }
         div.map.dense[all.len() > FEW] {
-            @for marks in groups { (panel(cluster, &filter, &marks[0].0.nodegroup, marks)) }
+            @for marks in groups { (panel(&state, &filter, &marks[0].0.nodegroup, marks)) }
         }
     };
     let content = html! {
         (filter.form(cluster, "map", &found))
         (parts::card(&title, &html! { (legend(cluster, &filter, &all)) (narrowed) }, &map))
     };
-    Ok(layout::in_cluster(&viewer, &state, Tab::Map, None, &content))
+    Ok(layout::in_cluster(&viewer, &state, Some(Tab::Map), None, &content))
 }

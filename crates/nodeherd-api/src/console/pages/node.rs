@@ -4,22 +4,25 @@ use axum::Extension;
 use axum::extract::{Path, State};
 use maud::{Markup, html};
 use nodeherd_control::clusters::Explained;
-use nodeherd_wire::v1::{AccountBody, CandidacyBody, ExplanationBody, MatchVerdict, NodeBody, NodeState};
+use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_wire::v1::{
+    AccountBody, CandidacyBody, ExplanationBody, KeyState, MatchVerdict, NodeBody, NodeState,
+};
 
 use super::{Page, Service, Who};
 use crate::console::view::layout::{self, Tab};
-use crate::console::view::{links, parts};
+use crate::console::view::parts;
 
 /// Groups or rules that do not match, shown before the rest are folded away.
 const MISSES: usize = 12;
 
-fn candidacies(cluster: &str, title: &str, kind: &str, all: &[CandidacyBody]) -> Markup {
+fn candidacies(state: &ClusterState, title: &str, kind: &str, all: &[CandidacyBody]) -> Markup {
     let list = |part: &[CandidacyBody]| {
         html! {
             ul.verdicts {
                 @for CandidacyBody { name, verdict, reasons } in part {
                     li {
-                        div.line { a.name href=(links::cluster(cluster, &[kind, name])) { (name) } " " (parts::state(*verdict)) }
+                        div.line { span.name { @if let Ok(owner) = format!("{kind}/{name}").parse() { (parts::source(state, &owner)) } } " " (parts::state(*verdict)) }
                         @for reason in reasons { p.hint { (reason) } }
                     }
                 }
@@ -39,22 +42,30 @@ fn value(text: &str) -> Markup {
     html! { @if text.is_empty() { span.hint { "(empty)" } } @else { code { (text) } } }
 }
 
-fn account(cluster: &str, account: &AccountBody) -> Markup {
+fn account(state: &ClusterState, account: &AccountBody, is_taint: bool) -> Markup {
     let wanted = account.wanted.as_ref().filter(|wanted| Some(*wanted) != account.value.as_ref());
     html! {
         tr {
             th scope="row" { code { (account.key) } }
             td {
-                @if let Some(now) = &account.value { (value(now)) }
+                @if let Some(now) = account.value.as_ref().filter(|now| !is_taint || !now.is_empty()) { (value(now)) }
                 @if let Some(wanted) = wanted {
-                    span.hint { @if account.value.is_some() { " to become " } @else { "to be " } } (value(wanted))
+                    @if account.state == KeyState::Blocked {
+                        p.hint { "declared: " (value(wanted)) }
+                    } @else if account.value.is_some() {
+                        span.hint { " to become " } (value(wanted))
+                    } @else if wanted.is_empty() {
+                        span.hint { "to be added" }
+                    } @else {
+                        span.hint { "to be " } (value(wanted))
+                    }
                 }
             }
             td { (parts::state(account.state)) }
             td {
                 @for source in &account.sources {
                     p {
-                        @if let Ok(owner) = source.owner.parse() { (parts::source(cluster, &owner)) span.hint { " " (owner.kind()) } }
+                        @if let Ok(owner) = source.owner.parse() { (parts::source(state, &owner)) span.hint { " " (owner.kind()) } }
                         @if let Some(field) = &source.field { span.hint { ", " (heck::AsLowerCamelCase(field)) } }
                     }
                 }
@@ -64,8 +75,8 @@ fn account(cluster: &str, account: &AccountBody) -> Markup {
     }
 }
 
-fn accounts(cluster: &str, title: &str, all: &[AccountBody]) -> Markup {
-    let rows = html! { @for key in all { (account(cluster, key)) } };
+fn accounts(state: &ClusterState, title: &str, all: &[AccountBody]) -> Markup {
+    let rows = html! { @for key in all { (account(state, key, key.key.contains(':'))) } };
     let table = html! { div.accounts { (parts::table(&["Key", "Value", "State", "Source"], &rows)) } };
     parts::card(
         title,
@@ -89,26 +100,26 @@ pub async fn show(
 ) -> Page {
     let Explained { state, node, machine: made } =
         control.clusters.explain(&viewer.caller, &cluster, &name).await?;
-    let cluster = state.cluster.name.as_str();
+
     let has_node = node.is_some();
     let ExplanationBody { node, groups, rules, labels, taints, annotations, metadata } =
         ExplanationBody::new(&state.status, node, made);
     let content = html! {
         div.subject {
             h1 { (node.name) } (parts::state(node.state))
-            span.hint { "in " a href=(links::cluster(cluster, &["groups", &node.nodegroup])) { (node.nodegroup) } }
+            span.hint { "in " (parts::group(&state, &node.nodegroup)) }
         }
         @for note in &node.notes { p.alert.bad[node.state == NodeState::Failed] { (layout::prose(note)) } }
         @if has_node {
             div.pair {
-                (candidacies(cluster, "Why this group", "groups", &groups))
-                (candidacies(cluster, "Which rules match", "rules", &rules))
+                (candidacies(&state, "Why this group", "group", &groups))
+                (candidacies(&state, "Which rules match", "rule", &rules))
             }
-            (accounts(cluster, "Labels", &labels))
-            (accounts(cluster, "Taints", &taints))
-            (accounts(cluster, "Annotations", &annotations))
+            (accounts(&state, "Labels", &labels))
+            (accounts(&state, "Taints", &taints))
+            (accounts(&state, "Annotations", &annotations))
         }
-        @if node.machine.is_some() { (machine(&node)) (accounts(cluster, "Machine metadata", &metadata)) }
+        @if node.machine.is_some() { (machine(&node)) (accounts(&state, "Machine metadata", &metadata)) }
     };
-    Ok(layout::in_cluster(&viewer, &state, Tab::Nodes, Some(&node.name), &content))
+    Ok(layout::in_cluster(&viewer, &state, Some(Tab::Nodes), Some(&node.name), &content))
 }

@@ -5,15 +5,18 @@ use axum::extract::{Path, Query, State};
 use maud::{Markup, html};
 use nodeherd_control::Control;
 use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::node::Node;
 use nodeherd_core::model::selector::Selector;
+use nodeherd_core::plan::NodePlan;
 use nodeherd_wire::v1::{NodeBody, NodeList, NodeState};
 use serde::Deserialize;
 
 use super::{Page, Service, Who};
 use crate::console::view::layout::{self, Tab};
 use crate::console::view::links;
-use crate::console::view::paging::Sheet;
+use crate::console::view::paging::{PageNumber, Sheet};
 use crate::console::view::parts::{self, count, number};
+use crate::console::view::tone::Tone;
 use crate::error::Reply;
 
 const ROWS: usize = 100;
@@ -28,7 +31,7 @@ pub struct Filter {
     pub group: String,
     rule: String,
     pub state: String,
-    page: Option<usize>,
+    page: PageNumber,
 }
 
 /// The Nodes of a cluster and the machines that have none, each with whether it passes a filter.
@@ -37,6 +40,30 @@ pub struct Found {
     selector: Option<Selector>,
     /// Why the selector cannot be read. Nothing then passes.
     fault: Option<String>,
+}
+
+/// The Nodes as `node list` has them, with the machines that have none yet.
+pub async fn bodies(
+    control: &Control,
+    state: &ClusterState,
+    nodes: &[(Node, NodePlan)],
+) -> Reply<Vec<NodeBody>> {
+    let machines =
+        control.providers.machines(state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await?;
+    let bodies = nodes.iter().map(|(node, plan)| {
+        NodeBody::new(node, plan, state.status.failure(&node.name).as_deref())
+            .draining(state.status.drains.get(&node.name))
+    });
+    Ok(NodeList::new(bodies, machines).nodes)
+}
+
+/// How a Node stands: its keys, its drain and its machine.
+pub fn phase(node: &NodeBody) -> Markup {
+    html! {
+        (parts::state(node.state))
+        @if let Some(drain) = &node.drain { " " (Tone::Warn.badge(format!("drain: {}", drain.phase))) }
+        @if let Some(phase) = node.phase { " " (Tone::from(phase).badge(format!("machine {phase}"))) }
+    }
 }
 
 impl Filter {
@@ -66,21 +93,14 @@ impl Filter {
             .transpose();
         let (selector, fault) =
             parsed.map_or_else(|fault| (None, Some(fault.0)), |selector| (selector, None));
-        let nodes = control.connections.nodes(state).await?;
-        let machines = control
-            .providers
-            .machines(state, &nodes.iter().map(|(node, _)| node).collect::<Vec<_>>())
-            .await?;
-        let bodies = nodes.into_iter().map(|(node, plan)| {
-            NodeBody::new(&node, &plan, state.status.failure(&node.name))
-                .draining(state.status.drains.get(&node.name))
-        });
+        let bodies = bodies(control, state, &control.connections.nodes(state).await?).await?;
+        let name = self.name.trim().to_lowercase();
         // A name that has been through the form comes back as the page spelt it.
         let is =
             |asked: &str, value: &str| asked.is_empty() || asked == value || asked == layout::visible(value);
         let passes = |node: &NodeBody| {
             fault.is_none()
-                && node.name.contains(self.name.trim())
+                && node.name.contains(&name)
                 && is(&self.group, &node.nodegroup)
                 && is(&self.state, &node.state.to_string())
                 && (self.rule.is_empty() || node.rules.iter().any(|rule| is(&self.rule, rule)))
@@ -88,7 +108,7 @@ impl Filter {
                     node.state != NodeState::Absent && selector.matches(&node.labels.clone().into())
                 })
         };
-        let nodes = NodeList::new(bodies, machines).nodes.into_iter().map(|node| (passes(&node), node));
+        let nodes = bodies.into_iter().map(|node| (passes(&node), node));
         Ok(Found { nodes: nodes.map(|(passes, node)| (node, passes)).collect(), selector, fault })
     }
 
@@ -134,14 +154,15 @@ impl Filter {
     }
 }
 
-fn row(cluster: &str, node: &NodeBody, selector: Option<&Selector>) -> Markup {
+fn row(state: &ClusterState, node: &NodeBody, selector: Option<&Selector>) -> Markup {
+    let cluster = state.cluster.name.as_str();
     let mut keys: Vec<_> = selector.into_iter().flat_map(Selector::keys).collect();
     keys.dedup();
     html! {
         tr {
             th scope="row" { a href=(links::cluster(cluster, &["nodes", &node.name])) { (node.name) } }
-            td { (parts::state(node.state)) @if let Some(phase) = &node.phase { p.hint { "machine " (phase) } } }
-            td { a href=(links::cluster(cluster, &["groups", &node.nodegroup])) { (node.nodegroup) } span.hint { " by " (node.membership) } }
+            td { (phase(node)) }
+            td { (parts::group(state, &node.nodegroup)) span.hint { " by " (node.membership) } }
             td { @for rule in &node.rules { a href=(links::cluster(cluster, &["rules", rule])) { (rule) } " " } }
             td {
                 @for key in keys { @if let Some(value) = node.labels.get(key.as_str()) { code.chip { (key) "=" (value) } " " } }
@@ -162,11 +183,11 @@ pub async fn list(
     let cluster = state.cluster.name.as_str();
     let found = filter.find(&control, &state).await?;
     let passing: Vec<_> = found.nodes.iter().filter(|(_, passes)| *passes).map(|(node, _)| node).collect();
-    let sheet = Sheet::of(&passing, ROWS, filter.page);
+    let sheet = Sheet::of(&passing, ROWS, &filter.page);
     let (title, narrowed) = filter.summary(cluster, "nodes", &found);
     let last =
         if found.selector.is_some() { "Selected labels, taints and notes" } else { "Taints and notes" };
-    let rows = html! { @for node in sheet.items { (row(cluster, node, found.selector.as_ref())) } };
+    let rows = html! { @for node in sheet.items { (row(&state, node, found.selector.as_ref())) } };
     let table = if passing.is_empty() {
         parts::empty("No node matches.")
     } else {
@@ -177,5 +198,5 @@ pub async fn list(
         @if found.fault.is_none() { (parts::card(&title, &narrowed, &table)) }
         (sheet.pager(&filter.url(cluster, "nodes")))
     };
-    Ok(layout::in_cluster(&viewer, &state, Tab::Nodes, None, &content))
+    Ok(layout::in_cluster(&viewer, &state, Some(Tab::Nodes), None, &content))
 }

@@ -1,10 +1,10 @@
 //! One group or rule: its progress, what it declares, and its revisions.
 
 use axum::Extension;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use maud::{Markup, html};
 use nodeherd_control::{Control, find_group, find_rule};
-use nodeherd_core::model::cluster::ClusterState;
+use nodeherd_core::model::cluster::{ClusterState, Group};
 use nodeherd_core::model::keys::{JOIN, Key, KeySet};
 use nodeherd_core::model::machine_spec::Driver;
 use nodeherd_core::model::name::{DEFAULT_MASTER, DEFAULT_WORKER, Name, NodePattern, Owner};
@@ -13,7 +13,7 @@ use nodeherd_core::model::spec::GroupSpec;
 use nodeherd_core::model::text::some_of;
 use nodeherd_wire::v1::RevisionList;
 
-use super::{Page, Place, Service, Who, history, live};
+use super::{Page, Service, Who, history};
 use crate::console::view::layout::{self, Tab};
 use crate::console::view::{links, parts};
 use crate::console::viewer::Viewer;
@@ -116,6 +116,7 @@ impl<'a> Outline<'a> {
                     @if driver.makes_machines() {
                         @let fields = [("Image", &spec.image_id), ("Flavor", &spec.flavor_id), ("Target", &spec.target)];
                         @for (field, value) in fields { @if let Some(value) = value { dt { (field) } dd { (value) } } }
+                        dt { "Spread" } dd { (spec.spread) }
                         dt { "Replacing" }
                         dd { "Surge " (spec.rollout.max_surge) ", unavailable " (spec.rollout.max_unavailable) }
                     }
@@ -134,46 +135,53 @@ async fn show(
     viewer: &Viewer,
     state: &ClusterState,
     owner: &Owner,
-    place: &Place,
+    group: Option<&Group>,
 ) -> Page {
     let cluster = state.cluster.name.as_str();
     let name = owner.name().as_str();
-    let text = owner.to_string();
-    let revisions = RevisionList::of_one(&control.groups.revisions(state, owner).await?).revisions;
+    let stored = control.groups.revisions(state, owner).await?;
+    let revisions = RevisionList::of_one(&stored).revisions;
+    let mut details = html! {};
+    if let Some(group) = group {
+        details = super::group::details(control, state, group, &stored).await?;
+    }
     let link =
         |page: &str, parameter: (&str, &str)| links::with(&links::cluster(cluster, &[page]), &[parameter]);
-    let progress = html! { div.board.alone { (live::of_one(cluster, owner, place)) } };
+    let holds = state.cluster.holds.iter().filter(|hold| hold.object.as_ref() == Some(owner));
     let content = html! {
         div.subject {
-            h1 { (name) } span.kind { (owner.kind()) }
+            h1 { (name) }
+            span.kind { (owner.kind()) }
             div.actions {
                 a.button href=(link("nodes", (owner.kind(), name))) { "List its nodes" }
-                a.button.primary href=(link("what-if", ("of", &text))) { "Try a change" }
+                a.button.primary href=(link("what-if", ("of", &owner.to_string()))) { "Try a change" }
             }
         }
-        (parts::card("Progress", &live::switch(&links::source(cluster, owner), place), &progress))
-        @if let Some(outline) = Outline::of(state, owner) { (parts::card("Definition", &html! {}, &outline.facts())) }
+        div.card { (super::progress::of_object(state, owner)) }
+        @if let Some(outline) = Outline::of(state, owner) {
+            (parts::card("Definition", &html! { @if holds.count() > 0 { "What is in force, without the held change" } }, &outline.facts()))
+        }
+        div { (details) }
         (parts::card("Revisions", &html! {}, &history::revisions(None, &revisions[..revisions.len().min(LATEST)])))
     };
-    Ok(layout::in_cluster(viewer, state, Tab::Groups, Some(name), &content))
+    Ok(layout::in_cluster(viewer, state, Some(Tab::Groups), Some(name), &content).live())
 }
 
 pub async fn group(
     State(control): Service,
     Extension(viewer): Who,
     Path((cluster, name)): Path<(String, String)>,
-    Query(place): Query<Place>,
 ) -> Page {
     let state = control.clusters.get(&viewer.caller, &cluster).await?;
-    show(&control, &viewer, &state, &find_group(&state, &name)?.owner(), &place).await
+    let group = find_group(&state, &name)?;
+    show(&control, &viewer, &state, &group.owner(), Some(&group)).await
 }
 
 pub async fn rule(
     State(control): Service,
     Extension(viewer): Who,
     Path((cluster, name)): Path<(String, String)>,
-    Query(place): Query<Place>,
 ) -> Page {
     let state = control.clusters.get(&viewer.caller, &cluster).await?;
-    show(&control, &viewer, &state, &find_rule(&state, &name)?.owner(), &place).await
+    show(&control, &viewer, &state, &find_rule(&state, &name)?.owner(), None).await
 }

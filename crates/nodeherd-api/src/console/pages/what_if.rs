@@ -1,58 +1,67 @@
 //! The what-if form. It is planned by the use case behind `/v1/plan`, and so stores nothing.
-
-use std::sync::Arc;
+//!
+//! A draft travels in the page's address, so that Back works and signing in again loses nothing.
 
 use axum::Extension;
 use axum::extract::{Path, Query, State};
+use heck::ToLowerCamelCase;
 use maud::{Markup, html};
 use nodeherd_control::{Control, Error, find_group, find_rule};
 use nodeherd_core::model::cluster::{ClusterState, Lifecycle};
-use nodeherd_core::model::name::Owner;
+use nodeherd_core::model::name::{Name, Owner};
 use nodeherd_core::model::problem::Problem;
-use nodeherd_wire::file::in_file_words;
-use nodeherd_wire::tree::Tree;
+use nodeherd_core::status::condition_of;
+use nodeherd_wire::decode::camel_case_fields;
 use nodeherd_wire::v1::{ApplyRequest, ProblemBody};
 use serde::Deserialize;
 
-use super::draft::Draft;
-use super::{Page, Service, Who, live, preview};
+use super::draft::{Draft, Fault, Stored, Texts};
+use super::fields::{self, Field, Kind};
+use super::preview::{self, Previewed};
+use super::{Page, Service, Who, progress};
 use crate::console::form::Form;
-use crate::console::view::layout::{self, Html, Tab};
+use crate::console::view::layout::{self, Tab, prose};
 use crate::console::view::{links, parts};
 use crate::console::viewer::Viewer;
 use crate::error::Reply;
 
-/// Groups and rules to choose from. Each of the others has a link on its own page.
+/// How many groups and rules are offered. Each has a link on its own page.
 const CHOICES: usize = 30;
 
-/// What the form is about. With neither field, it is a new rule.
+/// A longer draft is posted. Escaping can triple it, and proxies commonly take addresses of 8 KiB.
+const LONGEST_IN_ADDRESS: usize = 2000;
+
+const INTRODUCTION: &str = "Edit the fields, then preview. You will see which nodes and machines change, which pods are \
+    evicted or left with nowhere to run, and the YAML to commit.";
+
+/// What the form is about: something that is stored, or a new `group` or `rule`.
 #[derive(Deserialize)]
 pub struct Subject {
-    /// A stored group or rule.
     of: Option<Owner>,
-    /// `group` or `rule`.
     #[serde(default)]
     new: String,
 }
 
 impl Subject {
-    fn is_group(&self) -> bool {
-        self.of.as_ref().map_or(self.new == "group", |owner| matches!(owner, Owner::Group(_)))
+    fn new_kind(&self) -> &'static str {
+        if self.new == "group" { "group" } else { "rule" }
     }
 
-    fn kind(&self) -> &'static str {
-        if self.is_group() { "group" } else { "rule" }
+    fn parameter(&self) -> (&'static str, String) {
+        self.of.as_ref().map_or(("new", self.new_kind().into()), |owner| ("of", owner.to_string()))
     }
 
     fn url(&self, cluster: &str) -> String {
-        let of = self.of.as_ref().map(Owner::to_string);
-        let parameter = of.as_deref().map_or(("new", self.kind()), |of| ("of", of));
-        links::with(&links::cluster(cluster, &["what-if"]), &[parameter])
+        let (name, value) = self.parameter();
+        links::with(&links::cluster(cluster, &["what-if"]), &[(name, &value)])
     }
 
-    /// Has `of` name something that exists, and by its name.
     fn found_in(self, state: &ClusterState) -> Reply<Self> {
-        let of = match &self.of {
+        // A name that has been through the form comes back as the page spelt it.
+        let is_spelt_so = |owner: &Owner| {
+            self.of.as_ref().is_some_and(|of| of.to_string() == layout::visible(&owner.to_string()))
+        };
+        let of = match progress::sources(state).into_iter().find(is_spelt_so).as_ref().or(self.of.as_ref()) {
             Some(Owner::Group(name)) => Some(find_group(state, name.as_str())?.owner()),
             Some(Owner::Rule(name)) => Some(find_rule(state, name.as_str())?.owner()),
             Some(Owner::Operation(_)) | None => None,
@@ -60,7 +69,6 @@ impl Subject {
         Ok(Self { of, ..self })
     }
 
-    /// Why the form is not simply what was last asked for.
     fn caution(&self, state: &ClusterState) -> Option<String> {
         let Some(Owner::Group(name)) = &self.of else { return None };
         let group = state.groups.get(name)?;
@@ -71,26 +79,29 @@ impl Subject {
         Some(format!("The form starts from {start}, since {}.", group.spec.label_faults().next()?))
     }
 
-    fn owner(&self, state: &ClusterState, draft: &Draft) -> Result<Owner, String> {
+    fn named(&self, name: Name) -> Owner {
+        if self.new_kind() == "group" { Owner::Group(name) } else { Owner::Rule(name) }
+    }
+
+    fn owner(&self, state: &ClusterState, name: &str) -> Result<Owner, String> {
         if let Some(owner) = &self.of {
             return Ok(owner.clone());
         }
-        let owner: Owner =
-            format!("{}/{}", self.kind(), draft.name.trim()).parse().map_err(|fault| format!("{fault}"))?;
-        if live::sources(state).contains(&owner) {
-            return Err(format!("{owner} exists; choose it above, or another name"));
+        let owner = self.named(name.trim().parse().map_err(|fault| format!("{fault}"))?);
+        match condition_of(state, &owner) {
+            Some(_) => Err(format!("{owner} exists; choose it above, or another name")),
+            None => Ok(owner),
         }
-        Ok(owner)
     }
 }
 
 fn choices(state: &ClusterState, subject: &Subject) -> Markup {
     let cluster = state.cluster.name.as_str();
-    let mut owners = live::sources(state);
+    let mut owners = progress::sources(state);
     owners.truncate(CHOICES);
     owners.extend(subject.of.clone().filter(|owner| !owners.contains(owner)));
     let link = |other: Subject, text: Markup| {
-        let is_current = other.url(cluster) == subject.url(cluster);
+        let is_current = other.parameter() == subject.parameter();
         html! { a href=(other.url(cluster)) aria-current=[is_current.then_some("true")] { (text) } }
     };
     html! {
@@ -104,96 +115,167 @@ fn choices(state: &ClusterState, subject: &Subject) -> Markup {
     }
 }
 
-fn page(viewer: &Viewer, state: &ClusterState, subject: &Subject, draft: &Draft, result: &Markup) -> Html {
-    let line = |name: &str, label: &str, value: &str| {
-        html! {
-            div.field { label for=(name) { (label) } input id=(name) name=(name) value=(value.replace('\t', " ")) spellcheck="false" autocapitalize="none"; }
+fn input(field: &Field, text: &str, faults: &[Fault]) -> Markup {
+    let name = field.name;
+    let own: Vec<_> =
+        faults.iter().filter(|fault| fault.field.is_some_and(|other| other.name == name)).collect();
+    let invalid = (!own.is_empty()).then_some("true");
+    let fault_id = invalid.map(|_| format!("{name}-fault"));
+    let text = text.trim().replace('\r', "").replace('\t', " ");
+    // Messages name a field as a file does.
+    let key = (!field.key.eq_ignore_ascii_case(field.label)).then_some(field.key);
+    let hints: Vec<_> = key.into_iter().chain(field.hint()).collect();
+    html! {
+        div.field.short[matches!(field.kind, Kind::Number)].check[field.kind == Kind::Checkbox] {
+            label for=(name) { (field.label) " " span.hint { (hints.join(": ")) } }
+            @match field.kind {
+                Kind::Checkbox => { input id=(name) name=(name) type="checkbox" checked[!text.is_empty()]; },
+                Kind::Text | Kind::Number => {
+                    input id=(name) name=(name) value=(text) spellcheck="false" autocapitalize="none"
+                        aria-invalid=[invalid] aria-describedby=[&fault_id];
+                },
+                Kind::Nodes | Kind::Groups | Kind::Labels | Kind::Taints | Kind::Annotations => {
+                    textarea id=(name) name=(name) rows=(text.lines().count().clamp(1, 11) + 1) spellcheck="false"
+                        autocapitalize="none" aria-invalid=[invalid] aria-describedby=[&fault_id] { (text) }
+                },
+            }
+            @if let Some(id) = &fault_id { div.fault id=(id) { @for fault in own { p { (prose(&fault.message)) } } } }
         }
-    };
-    let area = |name: &str, (label, hint): (&str, &str), value: &str| {
-        html! {
-            div.field {
-                label for=(name) { (label) " " span.hint { (hint) } }
-                textarea id=(name) name=(name) rows=(value.lines().count().clamp(1, 11) + 1) spellcheck="false" autocapitalize="none" { (value.trim().replace('\r', "").replace('\t', " ")) }
+    }
+}
+
+fn overtaken(stored: &Stored, draft: &Draft) -> Markup {
+    html! {
+        @for (field, is_edited) in &draft.overtaken {
+            p.alert.notice role="status" {
+                "Someone has changed " strong { (field.label) } " since you opened this form. "
+                @if *is_edited {
+                    @let now = stored.fields.iter().find(|(other, _)| other.name == field.name).map(|(_, text)| text.replace('\n', ", "));
+                    "Your text would undo that. What is stored now: " code { (now.unwrap_or_default()) }
+                } @else {
+                    "The form and the YAML now have that change."
+                }
             }
         }
+    }
+}
+
+/// Plans the draft, and returns the preview.
+async fn plan(
+    control: &Control,
+    viewer: &Viewer,
+    stored: &Stored,
+    previewed: &Previewed<'_>,
+) -> Result<Markup, Vec<Fault>> {
+    let fault = |problem: &Problem| {
+        let key = problem.path.first().map(|key| key.to_lower_camel_case()).unwrap_or_default();
+        let field = stored.fields.iter().map(|(field, _)| *field).find(|field| field.key == key);
+        let message = if field.is_some() { problem.message.clone() } else { problem.to_string() };
+        Fault { field, message: camel_case_fields(&message) }
     };
+    let faults = |problems: Vec<ProblemBody>| {
+        problems.iter().map(|problem| fault(&problem.to_problem())).collect::<Vec<_>>()
+    };
+    let general = |message: String| vec![Fault { field: None, message }];
+
+    let request = ApplyRequest { objects: vec![previewed.edited.object.clone()], ..ApplyRequest::default() };
+    let (input, warnings) = request.decode().map_err(faults)?;
+    let mut planned =
+        control.applier.plan_own_impact(&viewer.caller, &input).await.map_err(|error| match error {
+            Error::Input(problems) => problems.iter().map(|(_, problem)| fault(problem)).collect(),
+            other => general(other.to_string()),
+        })?;
+    let warnings =
+        faults(warnings).into_iter().chain(planned.problems.iter().map(|(_, problem)| fault(problem)));
+    let warnings: Vec<_> = warnings.map(|warning| warning.to_string()).collect();
+    let plan = planned.clusters.pop().ok_or_else(|| general("the cluster has been removed".into()))?;
+    Ok(preview::show(&plan.into(), &warnings, previewed))
+}
+
+async fn show(
+    control: &Control,
+    viewer: &Viewer,
+    cluster: &str,
+    subject: Subject,
+    sent: Option<Texts>,
+) -> Page {
+    let state = control.clusters.get(&viewer.caller, cluster).await?;
+    let subject = subject.found_in(&state)?;
+    let texts = sent.clone().unwrap_or_default();
+    let name = texts.get(fields::NAME.name).map_or("", String::as_str);
+    let owner = subject.owner(&state, name);
+    let stored = match &owner {
+        Ok(owner) => Stored::of(&state, owner),
+        Err(_) => Stored::blank(&state, &subject.named(Name::default_project())),
+    };
+    let draft = stored.draft(&texts);
+    let outcome = async {
+        if sent.is_none() {
+            return Ok(html! { div.card { (parts::empty(INTRODUCTION)) } });
+        }
+        let owner = owner.map_err(|message| vec![Fault { field: Some(&fields::NAME), message }])?;
+        let edited = stored.edit(&draft)?;
+        let previewed = Previewed {
+            state: &state,
+            owner: &owner,
+            edited: &edited,
+            has_files: control.gitops.has_files(),
+        };
+        plan(control, viewer, &stored, &previewed).await
+    };
+    let (result, faults) =
+        outcome.await.map_or_else(|faults| (html! {}, faults), |result| (result, Vec::new()));
+
+    let is_long = draft.texts.values().map(String::len).sum::<usize>() > LONGEST_IN_ADDRESS;
+    let (parameter, value) = subject.parameter();
     let form = html! {
-        form.draft method="post" action=(subject.url(state.cluster.name.as_str())) {
-            @if subject.of.is_none() { (line("name", "Name", &draft.name)) }
-            (line("selector", "Selector", &draft.selector))
-            (area("nodes", ("Nodes", "names or globs, one a line"), &draft.nodes))
-            (area("labels", ("Labels", "KEY=VALUE"), &draft.labels))
-            @if subject.is_group() { (area("controller_labels", ("Controller labels", "KEY=VALUE"), &draft.controller_labels)) }
-            (area("taints", ("Taints", "KEY[=VALUE]:EFFECT"), &draft.taints))
+        form.draft method=(if is_long { "post" } else { "get" }) action={ (subject.url(state.cluster.name.as_str())) "#result" } {
+            input type="hidden" name=(parameter) value=(value);
+            input type="hidden" name="base" value=(draft.base);
+            @if subject.of.is_none() { (input(&fields::NAME, name, &faults)) }
+            @for (field, _) in &stored.fields { (input(field, draft.texts.get(field.name).map_or("", String::as_str), &faults)) }
             button.primary { "Preview" }
         }
     };
     let title =
-        subject.of.as_ref().map_or(format!("New {}", subject.kind()), |owner| owner.name().to_string());
+        subject.of.as_ref().map_or(format!("New {}", subject.new_kind()), |owner| owner.name().to_string());
     let content = html! {
-        (choices(state, subject))
-        @if let Some(caution) = subject.caution(state) { p.alert.bad role="status" { (caution) } }
-        div.pair.uneven { (parts::card(&title, &html! { "Only a preview" }, &form)) div #result { (result) } }
+        (choices(&state, &subject))
+        @if let Some(caution) = subject.caution(&state) { p.alert.bad role="status" { (caution) } }
+        div.pair.uneven {
+            (parts::card(&title, &html! { "Only a preview" }, &form))
+            div #result {
+                (overtaken(&stored, &draft))
+                @for fault in &faults {
+                    p.alert.bad role="alert" {
+                        @if let Some(field) = fault.field { a href={ "#" (field.name) } { (field.label) } ": " }
+                        (prose(&fault.message))
+                    }
+                }
+                (result)
+            }
+        }
     };
-    layout::in_cluster(viewer, state, Tab::WhatIf, None, &content)
+    Ok(layout::in_cluster(viewer, &state, Some(Tab::WhatIf), None, &content))
 }
 
-pub async fn form(
+pub async fn get(
     State(control): Service,
     Extension(viewer): Who,
     Path(cluster): Path<String>,
     Query(subject): Query<Subject>,
+    Query(texts): Query<Texts>,
 ) -> Page {
-    let state = control.clusters.get(&viewer.caller, &cluster).await?;
-    let subject = subject.found_in(&state)?;
-    let draft = subject.of.as_ref().map(|owner| Draft::stored(&state, owner).0).unwrap_or_default();
-    let hint = "Edit the labels and taints, then preview. You will see which nodes change, which pods are evicted \
-        or left with nowhere to run, and the YAML to commit.";
-    Ok(page(&viewer, &state, &subject, &draft, &html! { div.card { (parts::empty(hint)) } }))
+    let is_sent = texts.keys().any(|name| !["of", "new"].contains(&name.as_str()));
+    Box::pin(show(&control, &viewer, &cluster, subject, is_sent.then_some(texts))).await
 }
 
-/// The preview, or why there is none. The form stays as it was sent in either case.
-async fn plan(
-    control: &Arc<Control>,
-    viewer: &Viewer,
-    state: &ClusterState,
-    subject: &Subject,
-    draft: &Draft,
-) -> Result<Markup, Vec<String>> {
-    let edited = subject
-        .owner(state, draft)
-        .and_then(|owner| draft.edit(state, &owner))
-        .map_err(|fault| vec![fault])?;
-    let request = ApplyRequest { objects: vec![edited.object.clone()], ..ApplyRequest::default() };
-    let tree = Tree::from(&edited.object);
-    let spelt = |problem: &Problem| in_file_words(&tree, problem).1;
-    let texts = |problems: Vec<ProblemBody>| {
-        problems.iter().map(|problem| spelt(&problem.to_problem())).collect::<Vec<_>>()
-    };
-    let (input, warnings) = request.decode().map_err(texts)?;
-    let mut planned = control.applier.plan(&viewer.caller, &input).await.map_err(|error| match error {
-        Error::Input(problems) => problems.iter().map(|(_, problem)| spelt(problem)).collect(),
-        other => vec![other.to_string()],
-    })?;
-    let mut warnings = texts(warnings);
-    warnings.extend(planned.problems.iter().map(|(_, problem)| spelt(problem)));
-    let plan = planned.clusters.pop().ok_or_else(|| vec!["the cluster has been removed".to_owned()])?;
-    Ok(preview::show(&plan.into(), &warnings, &edited))
-}
-
-pub async fn preview(
+pub async fn post(
     State(control): Service,
     Extension(viewer): Who,
     Path(cluster): Path<String>,
     Query(subject): Query<Subject>,
-    Form(draft): Form<Draft>,
+    Form(texts): Form<Texts>,
 ) -> Page {
-    let state = control.clusters.get(&viewer.caller, &cluster).await?;
-    let subject = subject.found_in(&state)?;
-    let result = plan(&control, &viewer, &state, &subject, &draft).await;
-    let result = result.unwrap_or_else(
-        |faults| html! { @for fault in faults { p.alert.bad role="alert" { (layout::prose(&fault)) } } },
-    );
-    Ok(page(&viewer, &state, &subject, &draft, &result))
+    Box::pin(show(&control, &viewer, &cluster, subject, Some(texts))).await
 }

@@ -6,22 +6,61 @@ use maud::{DOCTYPE, Markup, html};
 use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::text::spelt_out;
 
-use super::assets::{ICON_PATH, STYLE_URL};
+use super::assets::{ICON_PATH, SCRIPT_URL, STYLE_URL};
 use super::links;
 use crate::console::viewer::Viewer;
 use crate::console::{ROOT, SIGN_OUT};
 
 pub const HTML: &str = "text/html; charset=utf-8";
-/// Seconds between two looks of a live frame.
-const REFRESH: u8 = 2;
 
 /// A whole document. Maud escapes markup, and this spells out the characters that could reorder or hide
 /// the text around them, so that no page can forget to.
-pub struct Html(Markup);
+pub struct Html {
+    title: String,
+    /// The bar at the top, for someone who is signed in.
+    header: Option<Markup>,
+    main: Markup,
+    is_live: bool,
+}
+
+impl Html {
+    /// Has the script keep it up to date.
+    pub fn live(self) -> Self {
+        Self { is_live: true, ..self }
+    }
+
+    fn document(&self) -> Markup {
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta name="color-scheme" content="light dark";
+                    title { (self.title) " · nodeherd" }
+                    link rel="stylesheet" href=(*STYLE_URL);
+                    link rel="icon" href=(ICON_PATH);
+                    @if self.is_live { script defer src=(*SCRIPT_URL) {} }
+                }
+                @if let Some(header) = &self.header {
+                    body {
+                        a.skip href="#main" { "Skip to the content" }
+                        (header)
+                        // Only the script can know whether the page is live, so only it says so.
+                        @if self.is_live { div #live { span role="status" {} button hidden {} } }
+                        main #main { (self.main) }
+                    }
+                } @else {
+                    body.door { main.card { (self.main) } }
+                }
+            }
+        }
+    }
+}
 
 impl IntoResponse for Html {
     fn into_response(self) -> Response {
-        ([(header::CONTENT_TYPE, HTML)], visible(&self.0.0)).into_response()
+        ([(header::CONTENT_TYPE, HTML)], visible(&self.document().0)).into_response()
     }
 }
 
@@ -33,7 +72,7 @@ pub fn visible(text: &str) -> String {
 /// The parts of the console.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
-    Clusters,
+    Overview,
     Hosts,
     Audit,
 }
@@ -48,27 +87,6 @@ pub enum Tab {
     WhatIf,
 }
 
-fn document(title: &str, head: &Markup, body: &Markup) -> Html {
-    Html(html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="color-scheme" content="light dark";
-                title { (title) " · nodeherd" }
-                link rel="stylesheet" href=(*STYLE_URL);
-                (head)
-            }
-            (body)
-        }
-    })
-}
-
-fn icon() -> Markup {
-    html! { link rel="icon" href=(ICON_PATH); }
-}
-
 fn brand() -> Markup {
     html! { img src=(ICON_PATH) alt="" width="26" height="26"; "nodeherd" }
 }
@@ -77,7 +95,7 @@ fn brand() -> Markup {
 pub fn prose(text: &str) -> Markup {
     let parts: Vec<_> = text.split('`').collect();
     let is_command =
-        |index: usize| index % 2 == 1 && index + 1 < parts.len() && parts[index].starts_with("nodeherd ");
+        |index: usize| index % 2 == 1 && index + 1 < parts.len() && parts[index].starts_with("nodeherd");
     html! {
         @for (index, part) in parts.iter().enumerate() {
             @if is_command(index) { code { (part) } }
@@ -87,7 +105,7 @@ pub fn prose(text: &str) -> Markup {
 }
 
 /// Who a viewer is, and what they see.
-pub fn identity(Viewer { caller, name }: &Viewer) -> Markup {
+pub fn identity(Viewer { caller, name, .. }: &Viewer) -> Markup {
     html! {
         strong { (name) }
         @if let Some(project) = &caller.grant.project { " (project " bdi { (project) } ")" } @else { " (all projects)" }
@@ -99,32 +117,28 @@ pub fn page(viewer: &Viewer, section: Option<Section>, title: &str, content: &Ma
     let link = |own: Section, path: &str, text: &str| {
         html! { a href={ (ROOT) (path) } aria-current=[(section == Some(own)).then_some("true")] { (text) } }
     };
-    let body = html! {
-        body {
-            a.skip href="#main" { "Skip to the content" }
-            header.top {
-                a.brand href=(ROOT) { (brand()) }
-                nav aria-label="Sections" {
-                    (link(Section::Clusters, "", "Clusters"))
-                    (link(Section::Hosts, "/hosts", "Hosts"))
-                    @if viewer.caller.grant.project.is_none() { (link(Section::Audit, "/audit", "Audit log")) }
-                }
-                form method="post" action=(SIGN_OUT) {
-                    span.who { (identity(viewer)) }
-                    button { "Sign out" }
-                }
+    let header = html! {
+        header.top {
+            a.brand href=(ROOT) { (brand()) }
+            nav aria-label="Sections" {
+                (link(Section::Overview, "", "Overview"))
+                @if viewer.sees_hosts { (link(Section::Hosts, "/hosts", "Hosts")) }
+                @if viewer.caller.grant.project.is_none() { (link(Section::Audit, "/audit", "Audit log")) }
             }
-            main #main { (content) }
+            form method="post" action=(SIGN_OUT) {
+                span.who { (identity(viewer)) }
+                button { "Sign out" }
+            }
         }
     };
-    document(title, &icon(), &body)
+    Html { title: title.into(), header: Some(header), main: content.clone(), is_live: false }
 }
 
 /// A page of a cluster. One with a `subject` is about that, and has its own `h1`.
 pub fn in_cluster(
     viewer: &Viewer,
     state: &ClusterState,
-    tab: Tab,
+    tab: Option<Tab>,
     subject: Option<&str>,
     content: &Markup,
 ) -> Html {
@@ -137,7 +151,7 @@ pub fn in_cluster(
         (Tab::History, &["history"], "History"),
         (Tab::WhatIf, &["what-if"], "What if"),
     ];
-    let own = tabs.iter().find(|(other, ..)| *other == tab).map_or("", |(.., text)| text);
+    let own = tabs.iter().find(|(other, ..)| Some(*other) == tab).map_or("Failed", |(.., text)| text);
     let content = html! {
         div.heading {
             @if subject.is_some() { p.title { (name) } } @else { h1.title { (name) } }
@@ -145,17 +159,22 @@ pub fn in_cluster(
         }
         nav.tabs aria-label="Pages of the cluster" {
             @for (other, path, text) in tabs {
-                a href=(links::cluster(name, path)) aria-current=[(other == tab).then_some("true")] { (text) }
+                a href=(links::cluster(name, path)) aria-current=[(Some(other) == tab).then_some("true")] { (text) }
+            }
+        }
+        div #outage {
+            @if let Some(outage) = &state.status.error {
+                p.alert.bad role="status" { strong { "The cluster cannot be reached, so nothing is being changed. " } (prose(&outage.message)) }
             }
         }
         (content)
     };
-    page(viewer, Some(Section::Clusters), &format!("{} · {name}", subject.unwrap_or(own)), &content)
+    page(viewer, None, &format!("{} · {name}", subject.unwrap_or(own)), &content)
 }
 
 fn alone(title: &str, content: &Markup) -> Html {
-    let body = html! { body.door { main.card { p.brand { (brand()) } h1 { (title) } (content) } } };
-    document(title, &icon(), &body)
+    let main = html! { p.brand { (brand()) } h1 { (title) } (content) };
+    Html { title: title.into(), header: None, main, is_live: false }
 }
 
 /// A page for someone who is yet to sign in.
@@ -164,18 +183,20 @@ pub fn door(content: &Markup) -> Html {
 }
 
 /// Why a page cannot be shown.
-pub fn failure(viewer: Option<&Viewer>, status: StatusCode, message: &str) -> Html {
+pub fn failure(
+    viewer: Option<&Viewer>,
+    state: Option<&ClusterState>,
+    status: StatusCode,
+    message: &str,
+) -> Html {
     let title = status.canonical_reason().unwrap_or("Failed");
     let reason = html! { @if !message.is_empty() { p.alert.bad role="alert" { (prose(message)) } } };
     let Some(viewer) = viewer else { return alone(title, &reason) };
-    let content = html! { div.heading { h1.title { (title) } } (reason) p { a href=(ROOT) { "Back to the clusters" } } };
+    if let Some(state) = state {
+        return in_cluster(viewer, state, None, None, &reason);
+    }
+    let content = html! { div.heading { h1.title { (title) } } (reason) p { a href=(ROOT) { "Back to the overview" } } };
     page(viewer, None, title, &content)
-}
-
-/// The document of a live frame.
-pub fn frame(refreshes: bool, content: &Markup) -> Html {
-    let head = html! { @if refreshes { meta http-equiv="refresh" content=(REFRESH); } };
-    document("Progress", &head, &html! { body.frame { (content) } })
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub fn cluster(name: &str, segments: &[&str]) -> String {
     all.fold(format!("{ROOT}/clusters"), |path, segment| format!("{path}/{}", escaped(segment)))
 }
 
-/// The page of a group or rule.
+/// The page of a group, rule or operation.
 pub fn source(name: &str, owner: &Owner) -> String {
     cluster(name, &[&format!("{}s", owner.kind()), owner.name().as_str()])
 }

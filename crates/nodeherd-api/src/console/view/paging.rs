@@ -14,10 +14,20 @@ pub struct Sheet<'a, T> {
     total: usize,
 }
 
+/// The number of a page, as an address gives it. Anything that is no number means the first.
+#[derive(Clone, Default, serde::Deserialize)]
+pub struct PageNumber(String);
+
+impl PageNumber {
+    pub fn get(&self) -> usize {
+        self.0.parse().unwrap_or(1).max(1)
+    }
+}
+
 impl<'a, T> Sheet<'a, T> {
     /// The page that was asked for, or the nearest that there is.
-    pub fn of(all: &'a [T], size: usize, asked: Option<usize>) -> Self {
-        let number = asked.unwrap_or(1).clamp(1, all.len().div_ceil(size).max(1));
+    pub fn of(all: &'a [T], size: usize, asked: &PageNumber) -> Self {
+        let number = asked.get().min(all.len().div_ceil(size).max(1));
         let start = (number - 1) * size;
         Self { items: all.chunks(size).nth(number - 1).unwrap_or_default(), number, start, total: all.len() }
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
+use nodeherd_core::model::cluster::ClusterState;
 use nodeherd_core::model::keys::{Key, KeySet};
 use nodeherd_core::model::name::Owner;
 
@@ -12,8 +13,6 @@ use super::tone::Tone;
 
 /// Node names shown before the rest are folded away.
 const NAMES: usize = 6;
-/// And the most that are named at all.
-const MOST_NAMES: usize = 200;
 
 /// A state, as a badge.
 pub fn state(state: impl Into<Tone> + Display + Copy) -> Markup {
@@ -48,30 +47,41 @@ pub fn keys(keys: &KeySet) -> Markup {
 }
 
 /// A link to a group or rule.
-pub fn source(cluster: &str, owner: &Owner) -> Markup {
-    html! { a href=(links::source(cluster, owner)) { (owner.name()) } }
+pub fn source(state: &ClusterState, owner: &Owner) -> Markup {
+    let has_page = match owner {
+        Owner::Group(name) => state.groups.contains_key(name),
+        Owner::Rule(name) => state.rules.contains_key(name),
+        Owner::Operation(name) => state.cluster.operations.contains_key(name),
+    };
+    html! {
+        @if has_page { a href=(links::source(state.cluster.name.as_str(), owner)) { (owner.name()) } } @else { bdi { (owner.name()) } }
+    }
 }
 
-/// Links to Nodes, with all but the first few folded away.
-pub fn nodes(cluster: &str, names: &[String]) -> Markup {
-    let list = |names: &[String]| html! { @for name in names { a href=(links::cluster(cluster, &["nodes", name])) { (name) } " " } };
-    let (first, rest) = names.split_at(names.len().min(NAMES));
-    let (folded, unnamed) = rest.split_at(rest.len().min(MOST_NAMES));
+/// The same for a group, by its name.
+pub fn group(state: &ClusterState, name: &str) -> Markup {
+    name.parse().map_or_else(|_| html! { bdi { (name) } }, |name| source(state, &Owner::Group(name)))
+}
+
+/// The first few items, and the rest in a fold.
+pub fn folded<T>(items: &[T], show: impl Fn(&T) -> Markup) -> Markup {
+    let (first, rest) = items.split_at(items.len().min(NAMES));
     html! {
         div.names {
-            (list(first))
+            @for item in first { (show(item)) " " }
             @if !rest.is_empty() {
-                details {
-                    summary { (number(rest.len())) " more" }
-                    (list(folded))
-                    @if !unnamed.is_empty() { "and " (number(unnamed.len())) " others" }
-                }
+                details { summary { (number(rest.len())) " more" } @for item in rest { (show(item)) " " } }
             }
         }
     }
 }
 
-/// A table with a heading for each column. It scrolls sideways by itself on a narrow screen.
+/// Links to Nodes, with all but the first few folded away.
+pub fn nodes(cluster: &str, names: &[String]) -> Markup {
+    folded(names, |name| html! { a href=(links::cluster(cluster, &["nodes", name])) { (name) } })
+}
+
+/// A table with a heading for each column. On a phone, each row is a block.
 pub fn table(headings: &[&str], rows: &Markup) -> Markup {
     html! {
         div.scroll { table {

@@ -3,7 +3,9 @@
 use std::fmt::Display;
 
 use maud::{Markup, html};
-use nodeherd_wire::v1::{KeyState, MachinePhase, MatchVerdict, NodeState, Severity};
+use nodeherd_wire::v1::{
+    AttentionReason, KeyState, MachinePhase, MatchVerdict, NodeState, OperationStep, Severity,
+};
 
 /// How something stands. Each has a shape of its own as well as a colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,31 @@ impl From<NodeState> for Tone {
             NodeState::Pending => Self::Busy,
             NodeState::Absent => Self::Absent,
             NodeState::InStep => Self::Good,
+        }
+    }
+}
+
+impl From<AttentionReason> for Tone {
+    fn from(reason: AttentionReason) -> Self {
+        match reason {
+            AttentionReason::Unreachable | AttentionReason::Failed | AttentionReason::Files => Self::Bad,
+            AttentionReason::Blocked | AttentionReason::Uneven | AttentionReason::Certificate => Self::Warn,
+            AttentionReason::Held | AttentionReason::Paused | AttentionReason::Scheduled => Self::Held,
+            AttentionReason::InProgress => Self::Busy,
+        }
+    }
+}
+
+impl From<OperationStep> for Tone {
+    fn from(step: OperationStep) -> Self {
+        match step {
+            OperationStep::Waiting => Self::Absent,
+            OperationStep::Check
+            | OperationStep::Drain
+            | OperationStep::Run
+            | OperationStep::Reboot
+            | OperationStep::Verify => Self::Busy,
+            OperationStep::Done | OperationStep::Skipped => Self::Good,
         }
     }
 }
