@@ -37,7 +37,7 @@ configure() {
   conf placement '[placement_database]' "connection=$(database placement)" sqlite_synchronous=false \
     sync_on_startup=true
   conf nova compute_driver=fake.FakeDriver my_ip=127.0.0.1 '[api_database]' "connection=$(database nova_api)" \
-    sqlite_synchronous=false '[quota]' instances=-1 cores=-1 ram=-1 '[vnc]' enabled=false '[api]' max_limit=25 \
+    sqlite_synchronous=false '[quota]' instances=-1 cores=-1 ram=-1 server_groups=-1 '[vnc]' enabled=false '[api]' max_limit=25 \
     '[notifications]' notification_format=unversioned "$(login placement)" "$(login service_user)"
   conf magnum '[api]' "api_paste_config=$LAB_VENV/etc/magnum/api-paste.ini" \
     '[certificates]' cert_manager_type=x509keypair '[cluster]' "temp_cache_dir=$LAB/certs"

@@ -10,6 +10,9 @@ use crate::window::Window;
 fn the_first_page_lists_what_status_lists_and_leads_to_the_cause() {
     let stage = Stage::new(3, &["-f", "served", "--allow-operations"]);
     let api = stage.lab.api();
+    // No controller makes it here.
+    api.create("/api/v1/namespaces/kube-system/serviceaccounts", &json!({"metadata": {"name": "default"}}))
+        .unwrap();
     eventually(|| api.labels("web-00").unwrap().contains_key("served"), true);
     let window = Window::at(&stage.server, "/console");
     window.comes_to_say(Window::main, &["Nothing needs you"]);

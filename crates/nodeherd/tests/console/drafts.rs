@@ -75,7 +75,7 @@ fn all_pods_are_named_and_those_of_another_drain_are_kept_apart(stage: &Stage, w
     window.open(&stage.url("/what-if?of=group/web")).unwrap();
     window.preview(&[("taints", "gone:NoExecute")]);
     window.evaluate("document.querySelector('#result summary').click()").unwrap();
-    assert_says(&window.row("default/shop"), &["shop-0", "shop-8"]);
+    assert_says(&window.row("loses 9 of 9"), &["shop-0", "shop-8"]);
     let tables = window.text("#result table");
     assert!(!tables.contains("default/db") && !tables.contains("maint"), "{tables}");
     assert_says(&window.text("#under-way"), &["other", "draining web-02"]);

@@ -15,7 +15,7 @@ pub struct Stage {
 impl Stage {
     /// The cluster `lab`, with so many Nodes named `web-00` and up.
     pub fn new(nodes: usize, flags: &[&str]) -> Self {
-        let lab = ControlPlane::start().unwrap();
+        let lab = ControlPlane::builder().apiserver_flag("--allow-privileged").start().unwrap();
         for number in 0..nodes {
             lab.api().add_node(&format!("web-{number:02}"), &[("rack", "r1")]).unwrap();
         }

@@ -20,12 +20,7 @@ fn servers_join_one_soft_anti_affinity_group_which_goes_with_the_last_of_them() 
     let herd = Herd::new("spread");
     herd.apply("apart", "nodeCount: 2");
 
-    let [group] = server_groups().try_into().unwrap_or_else(|all| {
-        panic!(
-            "{all:?} after {:#?}",
-            herd.relay.requests().iter().map(nodeherd_lab::stub::Request::line).collect::<Vec<_>>()
-        )
-    });
+    let [group] = server_groups().try_into().unwrap();
     assert_eq!(
         (&group["policy"], group["members"].as_array().unwrap().len()),
         (&json!("soft-anti-affinity"), 2)

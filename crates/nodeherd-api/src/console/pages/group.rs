@@ -36,15 +36,21 @@ fn budget(state: &ClusterState, group: &Group, members: &[&Node], now: Timestamp
     let least = rollout.least_in_service(size, DisruptionReason::Taint);
     let users: Vec<_> = members.iter().filter_map(|node| Some((&node.name, budget_use(node)?))).collect();
     let room = (members.len() - users.len()).saturating_sub(least);
-    let badge = if room == 0 && !users.is_empty() {
-        Tone::Warn.badge("used up")
-    } else {
-        Tone::Plain.badge(format!("room for {}", number(room)))
+    let badge = match room {
+        0 if users.is_empty() => html! {},
+        0 => Tone::Warn.badge("used up"),
+        _ => Tone::Plain.badge(format!("room for {}", number(room))),
+    };
+    let setting = match rollout.max_unavailable.to_string() {
+        none if none == "0" && size > least => {
+            "0, which counts as 1 where no new machine takes its place".into()
+        }
+        setting => setting,
     };
     let facts = html! {
         dl.facts #budget {
             dt { "May be out" }
-            dd { (number(size - least)) " of " (count(size, "node")) span.hint { " (maxUnavailable: " (rollout.max_unavailable) ")" } }
+            dd { (number(size - least)) " of " (count(size, "node")) span.hint { " (maxUnavailable: " (setting) ")" } }
             dt { "Out now" }
             dd {
                 @if users.is_empty() { "None" }

@@ -99,8 +99,9 @@ fn show(state: &ClusterState, badges: &Markup, tally: &Tally, message: &str) -> 
 pub fn of_cluster(state: &ClusterState) -> Markup {
     let condition = cluster_condition(state);
     let attention = needs_attention(state);
-    let urgent: Vec<_> =
+    let mut urgent: Vec<_> =
         attention.iter().filter(|item| AttentionReason::from(item.reason).needs_a_person()).collect();
+    urgent.sort_by_key(|item| AttentionReason::from(item.reason) != AttentionReason::Failed);
     let (badge, message) = match urgent[..] {
         [first, ..] if condition.reason != Reason::ClusterUnreachable => {
             let subject = first
