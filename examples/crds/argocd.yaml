@@ -38,7 +38,7 @@ spec:
     targetRevision: main
     path: nodes
   syncPolicy:
-    # nodeherd holds a deletion that would do harm, like any other change.
+    # A deleted object's keys leave the Nodes. nodeherd holds that if it would harm pods; see `nodeherd status`.
     automated: {prune: true}
     # The CRDs come with the other application.
     syncOptions: [SkipDryRunOnMissingResource=true]

@@ -32,8 +32,10 @@ fn lint(program: &str, args: &[&str], files: &[PathBuf]) -> Result<()> {
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let search =
         std::env::join_paths(std::env::split_paths(&inherited).chain(path.parent().map(Into::into)))?;
-    let status =
-        Command::new(path).env("PATH", search).args(args).args(files).current_dir(repo_root()).status()?;
+    let mut command = Command::new(&path);
+    // conda-forge's tsc finds its code by this.
+    command.envs(path.ancestors().nth(2).map(|prefix| ("CONDA_PREFIX", prefix)));
+    let status = command.env("PATH", search).args(args).args(files).current_dir(repo_root()).status()?;
     ensure!(status.success(), "{program} found problems");
     Ok(())
 }

@@ -26,7 +26,7 @@ pub async fn gather(
     }
     // A tenant may have no hosts to see.
     if with_hosts && let Ok((fleet, _)) = control.hosts.hosts(caller).await {
-        body.add_hosts(&fleet);
+        body.add_hosts(&fleet, control.host_maintenance.concerns(caller, &fleet).await?);
     }
     Ok(body)
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodeherd_core::change::Admitted;
-use nodeherd_core::hosts::evacuation::{Relocation, add_to_preview, consent_for_machines};
+use nodeherd_core::evacuation::{Relocation, add_to_preview, consent_for_machines};
+use nodeherd_core::hosts::attention::{HostConcern, concerns};
 use nodeherd_core::hosts::instance::{Address, Entry};
 use nodeherd_core::hosts::{Fleet, Id};
 use nodeherd_core::model::access::{Caller, Consent};
@@ -35,6 +36,8 @@ pub struct Occupants {
     pub relocations: Vec<Relocation>,
     /// The operation that moves them.
     pub operation: Option<Operation>,
+    /// Whether a host that is removed could not be told to stop trusting nodeherd.
+    pub still_trusts: bool,
 }
 
 /// What is asked of a drain.
@@ -48,18 +51,18 @@ pub struct Drain {
     pub awaits_machines: bool,
 }
 
-/// The instances on a host that are no group's machines there.
-async fn ordinary_instances(context: &Context, host: Id) -> Result<Vec<Entry>, Error> {
+/// Those instances that are no group's machines.
+async fn ordinary_instances(context: &Context, which: Instances<'_>) -> Result<Vec<Entry>, Error> {
     let clusters = context.store.clusters().await?;
-    let is_machine = |(project, name): &Address| {
+    let is_machine = |Entry { host, address: (project, name), .. }: &Entry| {
         let mut namesakes = clusters.iter().filter_map(|state| state.machines.get(name.as_str()));
         namesakes.any(|machine| {
-            machine.location.host() == Some(host) && machine.scope == ProviderScope::Lxd(project.clone())
+            machine.location.host() == Some(*host) && machine.scope == ProviderScope::Lxd(project.clone())
         })
     };
-    let mut there = context.store.instances(Instances::On(host)).await?;
-    there.retain(|entry| !is_machine(&entry.address));
-    Ok(there)
+    let mut found = context.store.instances(which).await?;
+    found.retain(|entry| !is_machine(entry));
+    Ok(found)
 }
 
 /// Returns once a host has no machines, or with the reason why they will not leave soon.
@@ -113,12 +116,24 @@ impl HostMaintenance {
         edit.commit().await.map(drop)
     }
 
+    /// What needs an admin among the hosts' instances.
+    pub async fn concerns(&self, caller: &Caller, fleet: &Fleet) -> Result<Vec<HostConcern>, Error> {
+        if caller.grant.project.is_some() {
+            return Ok(Vec::new());
+        }
+        Ok(concerns(fleet, &ordinary_instances(&self.context, Instances::All).await?))
+    }
+
     /// Closes a host to new instances and has groups replace its machines elsewhere, or undoes that.
     pub async fn drain_host(&self, caller: &Caller, name: &str, drain: Drain) -> Result<Occupants, Error> {
         require_admin(caller, "only an admin drains hosts")?;
         self.hosts.refresh_hosts().await?;
         let scope = self.hosts.scope(caller.clone(), None).await?;
         let (id, _) = scope.fleet.host(name)?;
+        let host = self.hosts.host(&scope.fleet, id).await?;
+        if host.host.offline.is_none() {
+            self.hosts.refresh_instances(&host).await;
+        }
         if !drain.moves_instances {
             return self.set_draining(caller, id, name, drain.closes).await;
         }
@@ -144,7 +159,11 @@ impl HostMaintenance {
         let context = self.context.clone();
         let work = async move {
             let mut failures = hosts.relocate(&plan, id, drain.closes).await;
-            let left = if drain.closes { ordinary_instances(&context, id).await? } else { Vec::new() };
+            let left = if drain.closes {
+                ordinary_instances(&context, Instances::On(id)).await?
+            } else {
+                Vec::new()
+            };
             let late = left
                 .into_iter()
                 .map(|entry| entry.address)
@@ -154,15 +173,14 @@ impl HostMaintenance {
             }));
             if !failures.is_empty() {
                 return Err(Error::Unavailable(format!(
-                    "{} did not move: {}",
+                    "{} did not move:\n  {}",
                     count(failures.len(), "instance"),
-                    failures.join("; ")
+                    failures.join("\n  ")
                 )));
             }
             if drain.closes && drain.awaits_machines { await_machines(&context, id).await } else { Ok(()) }
         };
         let description = if drain.closes { "Evacuating cluster member" } else { "Restoring cluster member" };
-        let host = self.hosts.host(&scope.fleet, id).await?;
         occupants.operation =
             Some(self.hosts.run_operation(host, &scope, description, None, Box::pin(work)).await);
         Ok(occupants)
@@ -172,8 +190,10 @@ impl HostMaintenance {
         if let Some(home) = fleet.hosts.get(&id).filter(|_| !closes) {
             return self.hosts.plan_relocations(self.hosts.evacuated_from(home).await?, Some(id)).await;
         }
-        let (own, foreign): (Vec<_>, Vec<_>) =
-            ordinary_instances(&self.context, id).await?.into_iter().partition(|entry| fleet.owns(entry));
+        let (own, foreign): (Vec<_>, Vec<_>) = ordinary_instances(&self.context, Instances::On(id))
+            .await?
+            .into_iter()
+            .partition(|entry| fleet.owns(entry));
         let mut plan =
             self.hosts.plan_relocations(own.into_iter().map(|entry| entry.address).collect(), None).await?;
         plan.extend(foreign.into_iter().map(|entry| Relocation {
@@ -264,7 +284,7 @@ impl HostMaintenance {
         for state in woken {
             self.reconcilers.carry_out(&state, false, agreed.mandate(&state));
         }
-        self.hosts.disconnect(id, &host, &fleet).await?;
+        occupants.still_trusts = !self.hosts.disconnect(id, &host, &fleet).await?;
         Ok(occupants)
     }
 }

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use nodeherd_core::gitops::managed::refusal_to_release;
 use nodeherd_core::lease::Lease;
 use nodeherd_core::machine::adopt_machines;
 use nodeherd_core::model::access::{Caller, Consent};
@@ -83,8 +84,9 @@ impl Releases {
         let machine_listings = self.providers.list_scopes(&seen).await;
         adopt_machines(&mut found, &machine_listings);
         let mut after = found.clone();
-        release_keys(&mut after, release, nodes, self.context.now())?;
-        self.gitops.guard_files(&seen, &mut after)?;
+        let kept = release_keys(&mut after, release, nodes, self.context.now())?;
+        let guarded = self.gitops.guard_files(&seen, &mut after);
+        guarded.map_err(|error| refusal_to_release(&seen, kept.keys()).map_or(error, Into::into))?;
         // Without its marks a machine is an ordinary instance, whose tenant can read its join token.
         if after.live_machines().any(|machine| {
             after.releases_machines_of(&machine.group) && !found.releases_machines_of(&machine.group)

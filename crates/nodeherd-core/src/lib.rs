@@ -13,10 +13,10 @@ pub mod disruption;
 pub mod doctor;
 pub mod edit;
 pub mod encoding;
+pub mod evacuation;
 pub mod facts;
 pub mod gitops;
 pub mod history;
-
 pub mod hosts;
 pub mod impact;
 pub mod input;

@@ -36,6 +36,12 @@ pub fn comment(adoption: &Adoption) -> String {
         lines.push(format!("# Left out, {why}:"));
         lines.extend(keys.iter().map(|key| format!("#   {} {key}", key.kind())));
     }
+    for group in &adoption.groups {
+        let taints = group.outliers.iter().filter(|outlier| matches!(outlier.key, Key::Taint(..)));
+        lines.extend(
+            taints.map(|taint| format!("# Left out of {}: {}", group.name, describe(taint, group.nodes))),
+        );
+    }
     lines.join("\n")
 }
 

@@ -69,7 +69,7 @@ const TASKS: [(&str, &[(&str, &str)]); 7] = [
         &[
             ("generate", "generate crds"),
             ("autoscaler", "autoscaler config prod --out autoscaler"),
-            ("agent", "agent"),
+            ("agent", "agent --node-name edge-1"),
         ],
     ),
 ];

@@ -116,11 +116,11 @@ async fn rename(
     Ok(ok())
 }
 
-fn occupants(Occupants { machines, others, relocations, operation }: Occupants) -> Response {
+fn occupants(Occupants { machines, others, relocations, operation, still_trusts }: Occupants) -> Response {
     let instances = others.into_iter().map(|(project, name)| format!("{project}/{name}")).collect();
     let moving = relocations.into_iter().filter_map(|each| Some((each.name(), each.to.ok()?))).collect();
     let operation = operation.map(|operation| Value::clone(&operation.body));
-    let mut body = OccupantsBody { instances, moving, operation, ..OccupantsBody::default() };
+    let mut body = OccupantsBody { instances, moving, operation, still_trusts, ..OccupantsBody::default() };
     for [cluster, group, name] in machines.into_iter().map(|names| names.map(|name| name.to_string())) {
         body.machines.entry(cluster).or_default().entry(group).or_default().push(name);
     }
@@ -185,5 +185,5 @@ async fn remove(
 ) -> Reply<Response> {
     let force = matches!(removal.force.as_deref(), Some("1" | "true"));
     let lost = control.host_maintenance.remove_host(&context.caller, &name, force).await?;
-    Ok(if lost.machines.is_empty() { ok() } else { occupants(lost) })
+    Ok(if lost.machines.is_empty() && !lost.still_trusts { ok() } else { occupants(lost) })
 }

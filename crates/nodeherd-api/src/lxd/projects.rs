@@ -60,14 +60,14 @@ async fn show(State(control): Service, context: Context, Path(name): Path<String
     Ok(tagged(project.etag(), project))
 }
 
-/// Limits hold on each host by itself, so the whole has none.
+/// A limit holds on each host by itself, so the whole has their sum.
 async fn state(State(control): Service, context: Context, Path(name): Path<String>) -> Reply<Response> {
-    let project = body_of(
-        &*control.hosts.fleet(&context.caller).await?,
-        &name,
-        &control.hosts.usage(&context.caller).await?,
-    )?;
-    Ok(done(json!({"resources": {"instances": {"Limit": -1, "Usage": project.used_by.len()}}})))
+    let fleet = control.hosts.fleet(&context.caller).await?;
+    let usage = body_of(&fleet, &name, &control.hosts.usage(&context.caller).await?)?.used_by.len();
+    let limit = fleet
+        .most_instances(fleet.project(&name).map_err(Error::from)?)
+        .map_or(json!(-1), |most| json!(most));
+    Ok(done(json!({"resources": {"instances": {"Limit": limit, "Usage": usage}}})))
 }
 
 async fn update(

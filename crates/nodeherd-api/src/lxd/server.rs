@@ -13,12 +13,14 @@ use crate::credential::ClientCertificate;
 use crate::error::{Failure, Reply};
 use crate::extract::{Body, Context};
 
-/// Those that `lxc` or `incus` looks for before it sends a request that is served here.
+/// Those that `lxc` or `incus` looks for before it sends a request that is served here, or that is answered with
+/// what to do in its place.
 const EXTENSIONS: &[&str] = &[
     "api_filtering",
     "certificate_project",
     "certificate_token",
     "cluster_internal_copy",
+    "cluster_member_state",
     "clustering",
     "clustering_config",
     "clustering_description",
@@ -48,12 +50,15 @@ const EXTENSIONS: &[&str] = &[
     "instance_get_full",
     "instance_nic_network",
     "instances",
+    "instances_rebuild",
+    "metrics",
     "network",
     "operation_description",
     "project_usage",
     "projects",
     "projects_restricted_cluster_target",
     "projects_restrictions",
+    "resources",
     "snapshot_expiry",
     "snapshot_expiry_creation",
     "storage",

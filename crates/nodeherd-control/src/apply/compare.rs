@@ -63,6 +63,7 @@ impl Applier {
         };
         match custom::list(&client, read).await {
             Ok(objects) => {
+                let objects = objects.with_held_deletions(record.as_ref());
                 Ok(Some(objects).filter(|objects| objects.are_declared_by(files, record.as_ref())))
             }
             Err(error)

@@ -202,7 +202,7 @@ impl Changes {
             Ok(judged)
         };
         let looked = Box::pin(look).await;
-        let judged = match looked {
+        let mut judged = match looked {
             // A server can carry the change out later, if the user takes the risk.
             Err(Error::Unavailable(why)) if self.context.is_server() || options.is_only_stored => {
                 Judged::unseen(&proposal, why)
@@ -210,9 +210,8 @@ impl Changes {
             looked => looked?,
         };
         let writes = self.context.is_server() || !options.is_only_stored;
-        if let Some(refusal) =
-            judged.preview.managed_elsewhere.as_ref().filter(|_| writes && !options.take_over)
-        {
+        judged.preview.managed_elsewhere.take_if(|_| options.take_over);
+        if let Some(refusal) = judged.preview.managed_elsewhere.as_ref().filter(|_| writes) {
             return Err(Error::refused(Kind::Invalid, refusal));
         }
         let revised = revised_since(&proposal.after, Some(&before));

@@ -38,7 +38,10 @@ impl Hosts {
         // With no target it stays beside the original if it may, since that copy is by far the cheapest.
         let mut eligible: Vec<_> = scope.placement(&scope.fleet, target)?.eligible().collect();
         let mut fits = Fits::new();
-        if target.is_empty() && eligible.contains(&located.host.id) {
+        if target.is_empty()
+            && eligible.contains(&located.host.id)
+            && !matches!(self.fit(scope, &located.host, &request, &[]).await?, Fit::Full(_))
+        {
             eligible.retain(|id| *id != located.host.id);
             fits.extend(
                 eligible.into_iter().map(|id| (id, Fit::Unfit("it does not have the original".into()))),

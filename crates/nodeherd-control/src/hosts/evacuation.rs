@@ -1,10 +1,11 @@
 //! Moving the ordinary instances off a host that is drained, and bringing them back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodeherd_core::hosts::evacuation::Relocation;
+use nodeherd_core::evacuation::Relocation;
 use nodeherd_core::hosts::instance::Address;
-use nodeherd_core::hosts::moves::{identity, why_left_by_drain};
+use nodeherd_core::hosts::moves::{identity, request_for, why_left_by_drain};
 use nodeherd_core::hosts::placement::Load;
 use nodeherd_core::hosts::{Host, Id};
 use nodeherd_core::model::access::Caller;
@@ -12,6 +13,7 @@ use nodeherd_core::model::problem::Kind;
 
 use super::instances::refuse_machine;
 use super::moves::MoveOptions;
+use super::survey::Planned;
 use super::{Hosts, InstanceFilter, Located, Need, Scope};
 use crate::error::Error;
 
@@ -29,6 +31,7 @@ impl Hosts {
         address: &Address,
         home: Option<Id>,
         load: &mut Load,
+        planned: &mut Planned,
     ) -> Result<(String, bool), Error> {
         let (mut scope, located) = self.locate_anywhere(address).await?;
         let instance = located.whole().await?;
@@ -44,9 +47,10 @@ impl Hosts {
                 target.clone_from(&host.name);
             });
         }
-        let fits = self.destinations(&scope, &located, &instance, &target).await?;
+        let fits = self.destinations(&scope, &located, &instance, &target, planned).await?;
         let to = scope.placement(&scope.fleet, &target)?.knowing(&fits).choose(load)?;
         *load.entry(to).or_default() += 1;
+        planned.entry(to).or_default().push(request_for(&instance));
         Ok((self.host(&scope.fleet, to).await?.name().into(), instance["status"] != "Stopped"))
     }
 
@@ -72,8 +76,10 @@ impl Hosts {
     ) -> Result<Vec<Relocation>, Error> {
         let mut load = self.context.store.load_of_hosts().await?;
         let mut plan = Vec::new();
+        let mut by_project = BTreeMap::<_, Planned>::new();
         for address in instances {
-            plan.push(match self.choose_destination(&address, home, &mut load).await {
+            let planned = by_project.entry(address.0.clone()).or_default();
+            plan.push(match self.choose_destination(&address, home, &mut load, planned).await {
                 Ok((host, is_running)) => Relocation { address, is_running, to: Ok(host) },
                 Err(error) => Relocation { address, is_running: false, to: Err(error.to_string()) },
             });

@@ -129,7 +129,7 @@ impl Hosts {
             // Hosts are asked one by one, best first, since the first nearly always will do.
             let attempt = async {
                 if let btree_map::Entry::Vacant(unasked) = fits.entry(host.id)
-                    && *unasked.insert(self.fit(scope, &host, &body).await?) != Fit::Fits
+                    && *unasked.insert(self.fit(scope, &host, &body, &[]).await?) != Fit::Fits
                 {
                     return Ok(false);
                 }

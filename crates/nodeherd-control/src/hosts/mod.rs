@@ -15,12 +15,11 @@ mod instances;
 mod launch;
 mod moves;
 mod operation;
-mod survey;
-
 mod operations;
+mod others_operations;
 mod prepare;
-
 mod sharing;
+mod survey;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -199,7 +198,8 @@ impl Hosts {
     }
 
     /// Has a host that was removed stop trusting nodeherd, unless another member of its cluster is still enrolled.
-    pub(crate) async fn disconnect(&self, id: Id, host: &Host, fleet: &Fleet) -> Result<(), Error> {
+    /// Returns false if it could not be told.
+    pub(crate) async fn disconnect(&self, id: Id, host: &Host, fleet: &Fleet) -> Result<bool, Error> {
         lock(&self.links).remove(&id);
         let is_last =
             !fleet.hosts.values().any(|other| other.endpoint.fingerprint == host.endpoint.fingerprint);
@@ -207,8 +207,9 @@ impl Hosts {
             && let Err(error) = self.dial(&host.endpoint).await?.withdraw(&self.identity().await?).await
         {
             tracing::warn!(host = host.name, "it still trusts nodeherd's certificate: {error}");
+            return Ok(false);
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn dial(&self, endpoint: &Endpoint) -> Result<lxd::Host, Error> {

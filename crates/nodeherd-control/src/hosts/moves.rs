@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use http::Method;
 use nodeherd_core::hosts::fit::{Fit, Fits};
-use nodeherd_core::hosts::instance::Entry;
+use nodeherd_core::hosts::instance::{Address, Entry};
 use nodeherd_core::hosts::moves::{
     COPY_MARK, Move, Survivor, contents, identity, request_for, why_tied_to_host,
 };
@@ -17,6 +17,7 @@ use nodeherd_store::Instances;
 use serde_json::{Value, json};
 
 use super::instances::refuse_machine;
+use super::survey::Planned;
 use super::{HostClient, HostPath, Hosts, Located, Need, Operation, Scope};
 use crate::error::Error;
 
@@ -79,11 +80,12 @@ impl Hosts {
         located: &Located,
         instance: &Value,
         target: &str,
+        planned: &Planned,
     ) -> Result<Fits, Error> {
         let own = &located.host;
         let others: Vec<_> =
             scope.placement(&scope.fleet, target)?.eligible().filter(|id| *id != own.id).collect();
-        let mut fits = self.survey(scope, others.clone(), &request_for(instance)).await;
+        let mut fits = self.survey_after(scope, others.clone(), &request_for(instance), planned).await;
         for id in others {
             let is_standalone = scope
                 .fleet
@@ -93,7 +95,14 @@ impl Hosts {
             if let Some(why) = why_tied_to_host(instance).filter(|_| is_standalone) {
                 fits.insert(id, Fit::Unfit(why));
             }
-            fits.entry(id).or_insert_with(|| Fit::Unfit("it does not answer".into()));
+            let fit = match fits.remove(&id) {
+                None => Fit::Unfit("it does not answer".into()),
+                Some(Fit::Full(why)) if is_standalone => Fit::Unfit(why),
+                // A cluster counts the instance once, wherever it is.
+                Some(Fit::Full(_)) => Fit::Fits,
+                Some(fit) => fit,
+            };
+            fits.insert(id, fit);
         }
         fits.insert(own.id, Fit::Unfit("the instance is there now".into()));
         Ok(fits)
@@ -120,7 +129,7 @@ impl Hosts {
                 format!("only a stopped instance is moved; stop {name} first"),
             ));
         }
-        let fits = self.destinations(scope, located, &instance, target).await?;
+        let fits = self.destinations(scope, located, &instance, target, &Planned::new()).await?;
 
         let mut edit = self.begin_edit(&Caller::LOCAL).await?;
         if edit.after.move_of(&located.address).is_some() {
@@ -336,6 +345,7 @@ impl Mover {
             host.client().delete_instance(project, name).await.map_err(|error| host.error(error))?;
         }
         let mut started = Ok(());
+        let arrived = kept.as_ref().filter(|_| survivor == Survivor::Copy).map(|(_, copy)| identity(copy));
         if let Some((host, instance)) = kept {
             self.log("one is left");
             if record.made(&instance) {
@@ -343,26 +353,27 @@ impl Mover {
             }
             started = self.start_as_before(&host, &instance).await;
         }
-        self.end(&record, survivor).await?;
+        self.end(&record, arrived).await?;
         Ok((survivor, started))
     }
 
-    async fn end(&self, record: &Move, survivor: Survivor) -> Result<(), Error> {
+    async fn end(&self, record: &Move, arrived: Option<Address>) -> Result<(), Error> {
+        let has_moved = arrived.is_some();
         for id in [record.to, self.from] {
             if let Ok(host) = self.host(id).await {
                 self.hosts.refresh_instances(&host).await;
             }
         }
         let mut edit = self.hosts.begin_edit(&Caller::LOCAL).await?;
-        edit.after.end_move(self.from, record, survivor);
+        edit.after.end_move(self.from, record, arrived);
         let (project, name) = &record.address;
         for entry in edit.write.instances(Instances::Named(project, name)).await? {
-            if entry.reserved_at.is_some() && survivor == Survivor::Source {
+            if entry.reserved_at.is_some() && !has_moved {
                 edit.write.drop_instance(&entry).await?;
             }
         }
         edit.commit().await?;
-        self.log(if survivor == Survivor::Copy { "done" } else { "taken back" });
+        self.log(if has_moved { "done" } else { "taken back" });
         Ok(())
     }
 }

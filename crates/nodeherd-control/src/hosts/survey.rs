@@ -1,5 +1,6 @@
 //! Finding out how well hosts suit an instance.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -16,6 +17,9 @@ const HOSTS_AT_ONCE: usize = 32;
 
 /// How long a host's fit for a group's machines is remembered. Their loop asks with every listing.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
+
+/// The requests for one project's instances that a plan has for each host so far.
+pub(super) type Planned = BTreeMap<Id, Vec<Value>>;
 
 /// The alias or fingerprint of an image that is to come from one of the hosts.
 pub(super) fn local_image(request: &Value) -> Option<&str> {
@@ -54,8 +58,14 @@ impl Hosts {
         Ok(None)
     }
 
-    /// How well one host suits the body of a `POST /1.0/instances`.
-    pub(super) async fn fit(&self, scope: &Scope, host: &HostClient, request: &Value) -> Result<Fit, Error> {
+    /// How well one host suits the body of a `POST /1.0/instances`, after those that are `planned` for it.
+    pub(super) async fn fit(
+        &self,
+        scope: &Scope,
+        host: &HostClient,
+        request: &Value,
+        planned: &[Value],
+    ) -> Result<Fit, Error> {
         let mut request = request.clone();
         let has_other_architecture =
             scope.fleet.hosts.values().any(|other| other.architecture != host.host.architecture);
@@ -67,14 +77,25 @@ impl Hosts {
             request["architecture"] =
                 holder.client().get(&path).await.unwrap_or_default()["architecture"].clone();
         }
-        host.client().fit(&scope.project, &request).await.map_err(|error| host.error(error))
+        host.client().fit(&scope.project, &request, planned).await.map_err(|error| host.error(error))
     }
 
     /// The same for many hosts. One that gives no answer is left out.
     pub(super) async fn survey(&self, scope: &Scope, hosts: Vec<Id>, request: &Value) -> Fits {
+        self.survey_after(scope, hosts, request, &Planned::new()).await
+    }
+
+    pub(super) async fn survey_after(
+        &self,
+        scope: &Scope,
+        hosts: Vec<Id>,
+        request: &Value,
+        planned: &Planned,
+    ) -> Fits {
         let each = hosts.into_iter().map(|id| async move {
+            let planned = planned.get(&id).map_or(&[][..], Vec::as_slice);
             let host = self.host(&scope.fleet, id).await.ok()?;
-            Some((id, self.fit(scope, &host, request).await.ok()?))
+            Some((id, self.fit(scope, &host, request, planned).await.ok()?))
         });
         let answers: Vec<_> =
             futures::stream::iter(each.collect::<Vec<_>>()).buffer_unordered(HOSTS_AT_ONCE).collect().await;

@@ -35,7 +35,10 @@ impl Holds {
     }
 
     fn add(&mut self, object: Option<Owner>, reason: HoldReason, message: String) {
-        let hold = StoredHold { object, reason, message, since: self.now, keeps_gate: false };
+        self.push(StoredHold::new(object, reason, message, self.now));
+    }
+
+    fn push(&mut self, hold: StoredHold) {
         if !self.all.iter().any(|other| other.is_same(&hold)) {
             self.all.push(hold);
         }
@@ -70,7 +73,13 @@ impl Holds {
                     is_declared: harm.is_declared,
                 },
             };
-            self.add(Some(harm.owner.clone()), reason, harm.message.clone());
+            // Writing the annotation replaces it, so it must name the codes that are there already too.
+            let own = harms.iter().filter(|other| other.owner == harm.owner && !other.approval.is_empty());
+            let codes = Vec::from_iter(own.map(|other| other.approval.as_str()).collect::<BTreeSet<_>>());
+            self.push(StoredHold {
+                all_approvals: (codes.len() > 1).then(|| codes.join(",")),
+                ..StoredHold::new(Some(harm.owner.clone()), reason, harm.message.clone(), self.now)
+            });
         }
     }
 

@@ -209,7 +209,8 @@ pub fn host(name: &str, url: &str, answer: &Result<(), Unanswered>) -> Finding {
             CHECK,
             format!("{url}: {why}"),
             format!(
-                "start its LXD or Incus and check core.https_address; if it is gone for good, `nodeherd host remove {name}`"
+                "start its LXD or Incus and check core.https_address; {}",
+                crate::hosts::attention::removal_advice(name)
             ),
         ),
     }

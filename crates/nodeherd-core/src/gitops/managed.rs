@@ -48,7 +48,7 @@ pub fn mark_refused(state: &mut ClusterState, is_refused: bool, now: Timestamp) 
     } else if is_from_files && !cluster.holds.iter().any(is_refusal) {
         let message = "the server's files are refused, and what was stored before stays in force".into();
         let reason = HoldReason::FilesRefused;
-        cluster.holds.insert(0, StoredHold { object: None, reason, message, since: now, keeps_gate: false });
+        cluster.holds.insert(0, StoredHold::new(None, reason, message, now));
     }
 }
 
@@ -120,10 +120,32 @@ pub fn check_managed(state: &ClusterState, after: &ClusterState) -> Result<(), P
     })
 }
 
+/// The refusal to release these groups and rules, or their keys, if one is an object in the cluster's API.
+pub fn refusal_to_release<'a>(
+    state: &ClusterState,
+    owners: impl IntoIterator<Item = &'a Owner>,
+) -> Option<Problem> {
+    let managed = &state.cluster.managed;
+    let owner = owners
+        .into_iter()
+        .find(|owner| managed.owners.contains(owner) && managed.custom.contains_key(owner))?;
+    let message = "it is an object in the cluster's API, which would take its keys back; \
+        pause its groups first, then take the key out or delete the object, release, and resume";
+    Some(Problem::new(Kind::Invalid, message).about(owner))
+}
+
 /// Refuses to let go of a cluster for which the files have anything.
 pub fn check_unmanaged(state: &ClusterState) -> Result<(), Problem> {
     let name = &state.cluster.name;
     let managed = &state.cluster.managed;
+    if !managed.cluster
+        && !managed.owners.is_empty()
+        && managed.owners.iter().all(|owner| managed.custom.contains_key(owner))
+    {
+        let message =
+            format!("cluster {name} has objects that `serve --crds` keeps in force; stop that server first");
+        return Err(Problem::new(Kind::Invalid, message));
+    }
     if managed.cluster || !managed.owners.is_empty() {
         let message = format!(
             "cluster {name} is managed by the files of `serve -f`; stop that server, or take the cluster out of them first"

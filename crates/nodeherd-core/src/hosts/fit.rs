@@ -17,12 +17,17 @@ pub enum Fit {
     Fits,
     /// It lacks the memory or disk that is asked for. Hosts may overcommit, so it only comes last.
     Short(String),
+    /// The project has reached one of its limits there. It comes last of all, and will refuse.
+    Full(String),
     /// It cannot run it, for this reason.
     Unfit(String),
 }
 
 /// The fit of each host that has been asked.
 pub type Fits = BTreeMap<Id, Fit>;
+
+/// Counts or bytes, by the last word of a project's limit, such as `instances` or `memory`.
+pub type Amounts = BTreeMap<String, u128>;
 
 /// What an instance needs of its host.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -39,6 +44,8 @@ pub struct Requirements {
     pub memory: Option<String>,
     /// The pool and the size of its root disk, if that has a size.
     pub disk: Option<(String, String)>,
+    /// What it counts for against each of a project's `limits.*`.
+    pub demand: Amounts,
 }
 
 /// What a host has, as far as an instance's requirements ask.
@@ -54,6 +61,10 @@ pub struct Capabilities {
     pub free_memory: Option<u64>,
     /// Bytes that are free in the pool of the root disk.
     pub free_disk: Option<u64>,
+    /// The project's limits.
+    pub limits: Amounts,
+    /// What the project's instances there count for.
+    pub usage: Amounts,
 }
 
 /// The profiles that a request for an instance names.
@@ -67,6 +78,13 @@ pub fn profiles_of(request: &Value) -> Vec<&str> {
 /// The bytes in a size such as `8GiB`. LXD's units are Kubernetes' with a `B` at the end.
 fn bytes(size: &str) -> Option<u128> {
     thousandths(size.replace(' ', "").trim_end_matches('B')).map(|thousandths| thousandths / 1000)
+}
+
+/// Those of some settings' `limits.*` that are plain amounts.
+pub fn limits_in(config: &Config) -> Amounts {
+    let amount =
+        |(key, value): (&String, &String)| Some((key.strip_prefix("limits.")?.into(), bytes(value)?));
+    config.iter().filter_map(amount).collect()
 }
 
 fn field<T: serde::de::DeserializeOwned + Default>(object: &Value, name: &str) -> T {
@@ -85,9 +103,15 @@ impl Requirements {
             of_kind.flat_map(|device| keys.iter().filter_map(|key| device.get(*key).cloned())).collect()
         };
         let root = devices.values().find(|device| device.get("path").is_some_and(|path| path == "/"));
+        let is_virtual_machine = request["type"] == "virtual-machine";
+        let kind = if is_virtual_machine { "virtual-machines" } else { "containers" };
+        let mut demand = limits_in(&config);
+        demand.extend([("instances".into(), 1), (kind.into(), 1)]);
+        demand.extend(root.and_then(|root| Some(("disk".into(), bytes(root.get("size")?)?))));
         Self {
+            demand,
             architecture: request["architecture"].as_str().filter(|name| !name.is_empty()).map(Into::into),
-            is_virtual_machine: request["type"] == "virtual-machine",
+            is_virtual_machine,
             pools: named("disk", &["pool"]),
             networks: named("nic", &["network", "parent"]),
             memory: config.remove("limits.memory").filter(|size| bytes(size).is_some()),
@@ -100,6 +124,10 @@ impl Requirements {
         let exceeds = |size: &str, free: Option<u64>| {
             bytes(size).zip(free).is_some_and(|(size, free)| size > free.into())
         };
+        let is_past = |(name, limit): &(&String, &u128)| {
+            let used = host.usage.get(*name).copied().unwrap_or_default();
+            self.demand.get(*name).is_some_and(|demand| used.saturating_add(*demand) > **limit)
+        };
         if let Some(architecture) = &self.architecture
             && !host.architectures.is_empty()
             && !host.architectures.contains(architecture)
@@ -109,6 +137,8 @@ impl Requirements {
             Fit::Unfit("it runs no virtual machines".into())
         } else if let Some((kind, name)) = host.missing.first() {
             Fit::Unfit(format!("it has no {kind} {}", quoted(name)))
+        } else if let Some((name, _)) = host.limits.iter().find(is_past) {
+            Fit::Full(format!("the project has reached its limits.{name} there"))
         } else if let Some(size) = self.memory.as_ref().filter(|size| exceeds(size, host.free_memory)) {
             Fit::Short(format!("it has less than {size} of memory free"))
         } else if let Some((pool, size)) =

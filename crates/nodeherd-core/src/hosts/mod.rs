@@ -4,10 +4,10 @@
 //! nothing. Edits may pass through a state in which a host has no group; [`Fleet::check`] is the one
 //! gate that every write passes.
 
+pub mod attention;
 pub mod catalog;
 mod declare;
 mod edit;
-pub mod evacuation;
 pub mod fit;
 pub mod image;
 pub mod instance;
@@ -204,6 +204,14 @@ impl Fleet {
                 .is_some_and(|(from, under_way)| under_way.spare_host(from) == entry.host)
         };
         both.is_some_and(|(project, host)| !project.is_shut_out_of(host)) && !is_spare()
+    }
+
+    /// How many instances a project can have on all its hosts, if it has a limit. A cluster of hosts counts as one.
+    pub fn most_instances(&self, project: &Project) -> Option<u64> {
+        let limit: u64 = project.config.get("limits.instances")?.parse().ok()?;
+        let open = self.hosts.values().filter(|host| project.admits(host) && !project.is_shut_out_of(host));
+        let servers: BTreeSet<_> = open.map(|host| &host.endpoint.fingerprint).collect();
+        Some(limit.saturating_mul(servers.len() as u64))
     }
 
     /// Refuses a state in which some host is in no group.

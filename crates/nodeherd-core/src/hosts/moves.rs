@@ -196,24 +196,18 @@ impl Fleet {
         });
     }
 
-    /// Forgets a move that is over.
-    pub fn end_move(&mut self, from: Id, ended: &Move, survivor: Survivor) {
+    /// Forgets a move that is over. `arrived` is the [`identity`] of the copy, if that is what is left: in a
+    /// restricted project, a host gives it a new one.
+    pub fn end_move(&mut self, from: Id, ended: &Move, arrived: Option<Address>) {
         self.change_host(from, |host| host.moves.retain(|other| other.id != ended.id));
-        if survivor == Survivor::Source {
-            return;
-        }
+        let Some(arrived) = arrived else { return };
         let home =
             self.hosts.iter().find(|(_, host)| host.evacuated.contains(&ended.identity)).map(|(id, _)| *id);
-        match home {
-            // A second drain does not change where it belongs.
-            Some(home) if ended.is_evacuation && home != ended.to => {}
-            Some(home) => {
-                self.change_host(home, |host| host.evacuated.retain(|other| *other != ended.identity));
-            }
-            None if ended.is_evacuation => {
-                self.change_host(from, |host| host.evacuated.extend([ended.identity.clone()]));
-            }
-            None => {}
-        }
+        // A second drain does not change where it belongs.
+        let home = home.unwrap_or(from);
+        self.change_host(home, |host| {
+            host.evacuated.remove(&ended.identity);
+            host.evacuated.extend((ended.is_evacuation && home != ended.to).then_some(arrived));
+        });
     }
 }

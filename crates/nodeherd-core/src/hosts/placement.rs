@@ -119,7 +119,7 @@ impl<'a> Placement<'a> {
 
     /// What a host lacks, if it is short of room for the instance.
     pub fn shortage(&self, id: Id) -> Option<&'a str> {
-        if let Some(Fit::Short(what)) = self.fits.get(&id) { Some(what) } else { None }
+        if let Some(Fit::Short(what) | Fit::Full(what)) = self.fits.get(&id) { Some(what) } else { None }
     }
 
     /// Whether a host is within the target.
@@ -143,7 +143,7 @@ impl<'a> Placement<'a> {
             _ if host.offline.is_some() => Some(Objection::Offline),
             _ => match self.fits.get(&id)? {
                 Fit::Unfit(why) => Some(Objection::Unfit(why.clone())),
-                Fit::Fits | Fit::Short(_) => None,
+                Fit::Fits | Fit::Short(_) | Fit::Full(_) => None,
             },
         }
     }
@@ -167,7 +167,10 @@ impl<'a> Placement<'a> {
 
     /// The eligible host with the fewest instances. Among equals it is the one enrolled first.
     pub fn choose(&self, load: &Load) -> Result<Id, Problem> {
-        let rank = |id: &Id| (self.shortage(*id).is_some(), load.get(id).copied().unwrap_or_default());
+        let rank = |id: &Id| {
+            let is_full = matches!(self.fits.get(id), Some(Fit::Full(_)));
+            (is_full, self.shortage(*id).is_some(), load.get(id).copied().unwrap_or_default())
+        };
         self.eligible().min_by_key(rank).ok_or_else(|| {
             let mut hosts: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for (id, host) in &self.fleet.hosts {

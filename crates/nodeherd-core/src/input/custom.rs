@@ -9,7 +9,7 @@ use super::declarations::Declarations;
 use super::{Approvals, Input, MemberInput};
 use crate::edit;
 use crate::model::cluster::{ClusterState, Secret};
-use crate::model::hold::StoredHold;
+use crate::model::hold::{StoredHold, merged};
 use crate::model::name::{Name, Owner};
 use crate::model::problem::{Kind, Problem};
 use crate::model::spec::Declared;
@@ -66,6 +66,8 @@ pub struct CustomResources {
     pub objects: BTreeMap<Owner, Arc<CustomResource>>,
     /// The codes that objects carried as they were deleted.
     pub parting_approvals: Approvals,
+    /// The holds on objects that are deleted. Those have no status, so only the cluster's record has them.
+    pub held_deletions: Vec<StoredHold>,
 }
 
 impl CustomResources {
@@ -101,6 +103,17 @@ impl CustomResources {
         state
     }
 
+    /// Adds the holds that a cluster's record has on the deletion of objects.
+    #[must_use]
+    pub fn with_held_deletions(mut self, record: Option<&ClusterRecord>) -> Self {
+        let Some(record) = record else { return self };
+        let is_deleted =
+            |owner: &Owner| record.definition_of(owner).is_some() && !self.objects.contains_key(owner);
+        let holds = record.holds.iter().filter(|hold| hold.object.as_ref().is_some_and(is_deleted));
+        self.held_deletions = holds.cloned().collect();
+        self
+    }
+
     /// The errors of objects that name another cluster than the one that they are in.
     pub(super) fn misplaced(&self, cluster: &Name) -> Vec<Problem> {
         let error = |(owner, object): (&Owner, &Arc<CustomResource>)| {
@@ -127,7 +140,7 @@ pub enum ObjectStanding {
 impl Input {
     /// How each group and rule for a cluster stands among its objects, if the input is compared with those.
     pub fn standings(&self, cluster: &Name) -> Option<BTreeMap<Owner, ObjectStanding>> {
-        let objects = &self.compared.get(cluster)?.objects;
+        let CustomResources { objects, held_deletions, .. } = &**self.compared.get(cluster)?;
         // An approval makes no new generation, so a status cannot say whether it has been seen.
         let has_new_approval = objects.values().any(|object| object.is_newly_approved());
         let standing = |declared: &Declared| match objects.get(&declared.owner()) {
@@ -142,8 +155,24 @@ impl Input {
         };
         let members =
             self.members.iter().filter(|member| member.cluster.as_ref().is_none_or(|own| own == cluster));
-        Some(members.map(|member| (member.declared.owner(), standing(&member.declared))).collect())
+        let is_approved = |hold: &StoredHold| {
+            hold.approval().is_some_and(|code| objects.values().any(|object| object.approvals.contains(code)))
+        };
+        let deletions = merged(held_deletions).into_iter().filter_map(|hold| {
+            let standing = if is_approved(&hold) || has_new_approval {
+                ObjectStanding::NotJudged
+            } else {
+                ObjectStanding::Judged(Reason::Held, hold.to_string())
+            };
+            Some((hold.object?, standing))
+        });
+        Some(
+            deletions
+                .chain(members.map(|member| (member.declared.owner(), standing(&member.declared))))
+                .collect(),
+        )
     }
+
     /// The kubeconfig of the cluster of members that name none, if there is such a cluster.
     pub fn kubeconfig_of_default(&self, stored: &[Arc<ClusterState>]) -> Option<Secret> {
         if self.default_kubeconfig.is_some() {

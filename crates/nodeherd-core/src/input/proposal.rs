@@ -117,13 +117,7 @@ impl Proposal {
     /// Takes back all changes but that of one group or rule.
     pub fn keep_only(&mut self, kept: &Owner, now: Timestamp) {
         let others = self.outcomes.keys().filter(|owner| *owner != kept && self.changes(owner));
-        let hold = |object| StoredHold {
-            object,
-            reason: HoldReason::Waits,
-            message: String::new(),
-            since: now,
-            keeps_gate: false,
-        };
+        let hold = |object| StoredHold::new(object, HoldReason::Waits, String::new(), now);
         let holds: Vec<_> = others.cloned().map(Some).chain([None]).map(hold).collect();
         self.withhold(&holds, now);
     }

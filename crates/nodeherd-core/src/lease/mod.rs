@@ -10,6 +10,9 @@ use std::time::Duration;
 
 use crate::model::text::quoted;
 
+/// How the refusal of a cluster that is another installation's begins.
+pub(crate) const SERVED_ELSEWHERE: &str = "the cluster is served by the nodeherd installation";
+
 pub use self::recovery::{FaultSource, SessionEnd};
 pub use self::share::{Holdings, share};
 
@@ -70,7 +73,7 @@ impl LeaseIdentity {
     pub fn refusal(&self, lease: &Lease) -> Option<String> {
         let other = lease.installation.as_ref().filter(|other| other.name != self.installation)?;
         Some(format!(
-            "the cluster is served by the nodeherd installation {}; go through it with `--server {} --token-file FILE`, \
+            "{SERVED_ELSEWHERE} {}; go through it with `--server {} --token-file FILE`, \
              or pass --take-over to replace it",
             quoted(&other.name),
             other.server.escape_debug()

@@ -8,7 +8,6 @@
 //! been asked for, which is stored before the driver is called, and why one is leaving.
 
 mod decide;
-
 mod explain_metadata;
 mod flavors;
 mod forecast;

@@ -106,9 +106,17 @@ pub struct StoredHold {
     /// Whether Nodes carry the object and the store lacks it, so that new Nodes must keep their gate.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_gate: bool,
+    /// Every code that the annotation needs, joined by commas, if it needs more than this one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub all_approvals: Option<String>,
 }
 
 impl StoredHold {
+    /// One that keeps no gate, and needs no code but its own.
+    pub fn new(object: Option<Owner>, reason: HoldReason, message: String, since: Timestamp) -> Self {
+        Self { object, reason, message, since, keeps_gate: false, all_approvals: None }
+    }
+
     /// The code that approves it, if any does.
     pub fn approval(&self) -> Option<&str> {
         if let HoldReason::Hazard { approval, .. } = &self.reason { Some(approval) } else { None }
@@ -122,7 +130,8 @@ impl StoredHold {
             }
             HoldReason::Hazard { approval, is_declared, .. } => {
                 let place = if *is_declared { "it" } else { "any object" };
-                format!("to approve, annotate {place} with `{APPROVE}: {approval}`")
+                let codes = self.all_approvals.as_ref().unwrap_or(approval);
+                format!("to approve, annotate {place} with `{APPROVE}: {codes}`")
             }
             HoldReason::Invalid => "mend its spec".into(),
             HoldReason::Waits => "it goes ahead with that one".into(),
@@ -139,6 +148,20 @@ impl StoredHold {
     pub fn is_same(&self, other: &Self) -> bool {
         self.object == other.object && self.reason == other.reason
     }
+}
+
+/// Each object's holds that have one remedy, as one.
+pub fn merged(holds: &[StoredHold]) -> Vec<StoredHold> {
+    let mut all: Vec<StoredHold> = Vec::new();
+    for hold in holds {
+        let is_alike =
+            |other: &&mut StoredHold| other.object == hold.object && other.remedy() == hold.remedy();
+        match hold.approval().and_then(|_| all.iter_mut().find(is_alike)) {
+            Some(other) => other.message = format!("{}. {}", other.message, hold.message),
+            None => all.push(hold.clone()),
+        }
+    }
+    all
 }
 
 impl fmt::Display for StoredHold {

@@ -2,8 +2,10 @@
 
 use super::condition::{Condition, Phase, Reason, cluster_condition, group_condition, rule_condition};
 use super::operation_condition;
+use crate::lease::SERVED_ELSEWHERE;
 use crate::model::cluster::ClusterState;
 use crate::model::disruption::{DisruptionReason, DrainPhase, Wait};
+use crate::model::hold::merged;
 use crate::model::name::Owner;
 
 /// One thing that is not as declared.
@@ -57,6 +59,17 @@ fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> Strin
             "a server carries this out then; to go ahead now, change rollout.windows".into()
         }
         (Reason::NodesFailed, _) => format!("`nodeherd node list {cluster}` gives the cause for each node"),
+        (Reason::ClusterUnreachable, _)
+            if state
+                .status
+                .error
+                .as_ref()
+                .is_some_and(|outage| outage.message.contains(SERVED_ELSEWHERE)) =>
+        {
+            format!(
+                "ask that server, or `kubectl nodeherd status`; `nodeherd cluster remove {cluster}` forgets it here"
+            )
+        }
         (Reason::ClusterUnreachable, _) => {
             format!("`nodeherd doctor {cluster}` checks the credential and its rights")
         }
@@ -76,11 +89,19 @@ fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> Strin
 
 /// What keeps a cluster from being as declared. It is empty only if the Nodes carry everything.
 pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
-    let held = state.cluster.holds.iter().map(|hold| Attention {
-        object: hold.object.clone(),
-        reason: Reason::Held,
-        message: hold.message.clone(),
-        remedy: hold.remedy(),
+    let held = merged(&state.cluster.holds).into_iter().map(|hold| {
+        let has_no_carrier = hold.approval().is_some() && state.cluster.managed.owners.is_empty();
+        let first = if has_no_carrier {
+            "; none is left, so put this one back with that, and delete it again"
+        } else {
+            ""
+        };
+        Attention {
+            remedy: hold.remedy() + first,
+            object: hold.object,
+            reason: Reason::Held,
+            message: hold.message,
+        }
     });
     let is_held =
         |owner: &&Owner| state.cluster.holds.iter().any(|hold| hold.object.as_ref() == Some(*owner));
@@ -156,7 +177,7 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
             object,
         })
     });
-    let objects: Vec<_> = groups
+    let mut objects: Vec<_> = groups
         .chain(rules)
         .chain(operations)
         .chain(drains)
@@ -165,6 +186,15 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
         .flatten()
         .collect();
     all.extend(whole.filter(|_| objects.is_empty()));
+    // Each group and rule of a Node tells of its drain, and once is enough.
+    let blocks: Vec<_> = objects
+        .iter()
+        .filter(|item| item.reason == Reason::DrainBlocked)
+        .map(|item| item.message.clone())
+        .collect();
+    objects.retain(|item| {
+        item.reason != Reason::NodesPending || !blocks.iter().any(|block| item.message.contains(block))
+    });
     all.extend(objects);
     all.extend(uneven.take_while(|_| !is_unseen).flatten());
     all

@@ -3,7 +3,7 @@
 use super::condition::{Phase, Reason, group_condition, rule_condition};
 use super::operation_condition;
 use crate::model::cluster::ClusterState;
-use crate::model::hold::{HoldReason, StoredHold};
+use crate::model::hold::{HoldReason, StoredHold, merged};
 use crate::model::name::Owner;
 use crate::model::status::NodeCounts;
 use crate::model::text::count;
@@ -36,8 +36,9 @@ impl CustomStatus {
             state.cluster.holds.iter().filter(|hold| hold.object.as_ref() == Some(owner)).cloned().collect();
         if !holds.is_empty() {
             let is_invalid = holds.iter().any(|hold| hold.reason == HoldReason::Invalid);
-            let told =
-                holds.iter().map(|hold| if is_invalid { hold.message.clone() } else { hold.to_string() });
+            let told = merged(&holds)
+                .into_iter()
+                .map(|hold| if is_invalid { hold.message } else { hold.to_string() });
             let message = told.collect::<Vec<_>>().join(". ");
             let reason = if is_invalid { Reason::InvalidSpec } else { Reason::Held };
             return Self { holds, ..Self::unjudged(state, owner, reason, &message) };

@@ -11,7 +11,6 @@ mod event;
 mod next_step;
 mod report;
 mod shown;
-
 mod tracked;
 mod write;
 

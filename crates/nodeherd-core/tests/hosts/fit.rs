@@ -1,7 +1,7 @@
 //! Hosts that cannot run an instance, or are short of room for it.
 
 use nodeherd_core::hosts::Project;
-use nodeherd_core::hosts::fit::{Capabilities, Fit, Fits, Requirements};
+use nodeherd_core::hosts::fit::{Capabilities, Fit, Fits, Requirements, limits_in};
 use nodeherd_core::hosts::placement::{Load, Placement};
 use serde_json::{Value, json};
 
@@ -15,9 +15,10 @@ fn fit(request: &Value) -> Fit {
     let host = Capabilities {
         architectures: vec!["x86_64".into(), "i686".into()],
         drivers: "lxc".into(),
-        missing: Vec::new(),
+
         free_memory: Some(2 << 30),
         free_disk: Some(10_000_000_000),
+        ..Capabilities::default()
     };
     Requirements::new(request, &[profile]).fit(&host)
 }
@@ -70,4 +71,21 @@ fn a_host_that_is_short_comes_last_and_one_that_is_unfit_never() {
     assert_eq!(choose([no_vms, short, short]).unwrap(), "h2");
     let refusal = choose([no_vms, &Fit::Unfit("no pool".into()), no_vms]).unwrap_err();
     assert_eq!(refusal, "no host can take the instance: h1, h3: no VMs; h2: no pool");
+}
+
+#[test]
+fn a_host_is_full_once_the_instance_would_take_its_project_past_a_limit() {
+    let request = json!({"config": {"limits.memory": "1GiB", "limits.cpu": "0-3"}});
+    let fit = |limit: (&str, &str), used| {
+        let limits = limits_in(&[(format!("limits.{}", limit.0), limit.1.into())].into());
+        let host = Capabilities { limits, usage: [(limit.0.into(), used)].into(), ..Capabilities::default() };
+        Requirements::new(&request, &[]).fit(&host)
+    };
+    let full = |name| Fit::Full(format!("the project has reached its limits.{name} there"));
+    assert_eq!([fit(("instances", "3"), 2), fit(("instances", "3"), 3)], [Fit::Fits, full("instances")]);
+    assert_eq!(
+        [fit(("memory", "2GiB"), 1 << 30), fit(("memory", "2GB"), 1 << 30)],
+        [Fit::Fits, full("memory")]
+    );
+    assert_eq!([fit(("virtual-machines", "0"), 0), fit(("cpu", "1"), 1)], [Fit::Fits, Fit::Fits]);
 }

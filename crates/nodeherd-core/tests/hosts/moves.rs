@@ -1,6 +1,6 @@
 //! Which instance a move ends with, and what a drain has to ask.
 
-use nodeherd_core::hosts::evacuation::{Relocation, add_to_preview, consent_for_machines};
+use nodeherd_core::evacuation::{Relocation, add_to_preview, consent_for_machines};
 use nodeherd_core::hosts::moves::{COPY_MARK, Move, Survivor, contents, why_left_by_drain, why_tied_to_host};
 use nodeherd_core::model::access::Consent;
 use nodeherd_core::preview::Preview;

@@ -5,7 +5,6 @@
 
 mod admission;
 mod capi;
-
 pub mod checks;
 mod custom;
 mod error;

@@ -1,5 +1,7 @@
 //! Passing an instance from one host to another. The data goes straight between the two.
 
+use std::time::Duration;
+
 use nodeherd_core::hosts::instance::Address;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,6 +10,8 @@ use super::{Error, Host, Path, optional};
 
 /// How long an instance has to shut down, in seconds, if it does not say. It is the hosts' own default.
 const SHUTDOWN_TIMEOUT: u32 = 30;
+const STOPPING_LOOKS: usize = 10;
+const STOPPING_PAUSE: Duration = Duration::from_millis(500);
 
 fn path((project, name): &Address, under: &[&str]) -> Path {
     Path::new(&[&["instances", name.as_str()], under].concat()).with("project", project)
@@ -34,9 +38,21 @@ impl Host {
         let body = json!({"action": "stop", "timeout": timeout});
         match self.finish(&address.0, self.start(Method::PUT, &path(address, &["state"]), &body).await?).await
         {
-            Err(Error::Refused(..)) => self.set_running(&address.0, &address.1, false).await,
+            Err(Error::Refused(..)) => self.power_off(address).await,
             stopped => stopped,
         }
+    }
+
+    /// A host refuses to power off an instance that has just gone down by itself, and calls it stopped a moment later.
+    async fn power_off(&self, address: &Address) -> Result<(), Error> {
+        let Err(refusal) = self.set_running(&address.0, &address.1, false).await else { return Ok(()) };
+        for _ in 0..STOPPING_LOOKS {
+            if self.get(&path(address, &[])).await?["status"] == "Stopped" {
+                return Ok(());
+            }
+            tokio::time::sleep(STOPPING_PAUSE).await;
+        }
+        Err(refusal)
     }
 
     /// Has this member's cluster move a stopped instance to it.

@@ -2,7 +2,7 @@
 
 use nodeherd_core::hosts::Project;
 use nodeherd_core::hosts::catalog::Catalog;
-use nodeherd_core::hosts::fit::{Capabilities, Fit, Requirements, profiles_of};
+use nodeherd_core::hosts::fit::{Capabilities, Fit, Requirements, limits_in, profiles_of};
 use serde_json::Value;
 
 use super::{Error, Host, Path, optional};
@@ -17,9 +17,9 @@ impl Host {
         optional(self.get(&if kind == Catalog::Profiles { path } else { self.aimed(path) }).await)
     }
 
-    /// How well this host suits the body of a `POST /1.0/instances`.
-    pub async fn fit(&self, project: &Project, request: &Value) -> Result<Fit, Error> {
-        let mut host = Capabilities::default();
+    /// How well this host suits the body of a `POST /1.0/instances`, once it has made those `planned` for it.
+    pub async fn fit(&self, project: &Project, request: &Value, planned: &[Value]) -> Result<Fit, Error> {
+        let mut host = Capabilities { limits: limits_in(&project.config), ..Capabilities::default() };
         let mut profiles = Vec::new();
         for name in profiles_of(request) {
             match self.find(project, Catalog::Profiles, name).await? {
@@ -42,6 +42,17 @@ impl Host {
                 if self.find(project, kind, name).await?.is_none() {
                     host.missing.push((kind.noun(), name.clone()));
                 }
+            }
+        }
+        if !host.limits.is_empty() {
+            let state = optional(self.get(&Path::new(&["projects", &project.name, "state"])).await)?;
+            let resources = state.iter().filter_map(|state| state["resources"].as_object()).flatten();
+            let used =
+                resources.filter_map(|(name, state)| Some((name.clone(), state["Usage"].as_u64()?.into())));
+            let promised = planned.iter().flat_map(|other| Requirements::new(other, &profiles).demand);
+            for (name, amount) in used.chain(promised) {
+                let usage = host.usage.entry(name).or_default();
+                *usage = usage.saturating_add(amount);
             }
         }
         // Some hosts cannot read their hardware, and run instances all the same.

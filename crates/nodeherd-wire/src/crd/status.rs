@@ -83,13 +83,15 @@ impl ObjectStatus {
     }
 
     fn stored_holds(&self, owner: &Owner, since: Timestamp) -> Vec<StoredHold> {
+        let codes: Vec<_> = self.holds.iter().filter_map(|hold| hold.approval.as_deref()).collect();
         let stored = |Hold { hazard, approval, message }| {
             let reason = match Option::zip(hazard, approval) {
                 Some((kind, approval)) => HoldReason::Hazard { kind, approval, is_declared: true },
                 None if self.state == ObjectState::Stalled => HoldReason::Invalid,
                 None => HoldReason::Waits,
             };
-            StoredHold { object: Some(owner.clone()), reason, message, since, keeps_gate: false }
+            let all_approvals = (codes.len() > 1).then(|| codes.join(","));
+            StoredHold { all_approvals, ..StoredHold::new(Some(owner.clone()), reason, message, since) }
         };
         self.holds.iter().cloned().map(stored).collect()
     }

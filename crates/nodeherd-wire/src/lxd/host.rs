@@ -125,6 +125,9 @@ pub struct OccupantsBody {
     /// The operation that moves them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation: Option<serde_json::Value>,
+    /// Whether a host that is removed could not be told to stop trusting nodeherd.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub still_trusts: bool,
 }
 
 /// What a new host already had.

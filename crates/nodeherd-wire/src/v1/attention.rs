@@ -2,6 +2,7 @@
 
 use nodeherd_core::gitops::FilesVerdict;
 use nodeherd_core::hosts::Fleet;
+use nodeherd_core::hosts::attention::{HostConcern, removal_advice};
 use nodeherd_core::model::cluster::{ClusterState, LastChange};
 use nodeherd_core::model::hold::{HoldReason, StoredHold};
 use nodeherd_core::status::needs_attention;
@@ -141,8 +142,8 @@ impl StatusBody {
         });
     }
 
-    /// Adds the hosts that do not answer.
-    pub fn add_hosts(&mut self, fleet: &Fleet) {
+    /// Adds the hosts that do not answer, and the concerns about their instances.
+    pub fn add_hosts(&mut self, fleet: &Fleet, concerns: Vec<HostConcern>) {
         self.hosts = fleet.hosts.len();
         self.attention.extend(fleet.hosts.values().filter_map(|host| {
             Some(AttentionBody {
@@ -151,11 +152,18 @@ impl StatusBody {
                 is_custom_resource: false,
                 reason: AttentionReason::Unreachable,
                 message: host.offline.clone()?,
-                remedy: format!(
-                    "bring it back; `nodeherd host remove {} --force` writes a dead one off",
-                    host.name
-                ),
+                remedy: format!("bring it back; {}", removal_advice(&host.name)),
             })
+        }));
+        self.attention.extend(concerns.into_iter().map(|HostConcern { host, message, remedy }| {
+            AttentionBody {
+                cluster: None,
+                object: Some(format!("host/{host}")),
+                is_custom_resource: false,
+                reason: AttentionReason::Blocked,
+                message,
+                remedy,
+            }
         }));
     }
 

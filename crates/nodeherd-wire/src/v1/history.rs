@@ -29,13 +29,24 @@ pub struct Difference {
     pub to: Option<String>,
 }
 
+impl Difference {
+    /// The value before and after, for people. A file spells a taint with no value as an object, and this does not.
+    pub fn values(&self) -> [Option<String>; 2] {
+        let shown = |value: &String| match serde_json::from_str::<Taint>(value) {
+            Ok(taint) if self.field.ends_with("nodeTaints") => taint.to_string(),
+            _ => value.clone(),
+        };
+        [&self.from, &self.to].map(|value| value.as_ref().map(shown))
+    }
+}
+
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let field = &self.field;
-        match (&self.from, &self.to) {
-            (Some(from), Some(to)) => write!(f, "~ {field}: {from} -> {to}"),
-            (Some(from), None) => write!(f, "- {field}: {from}"),
-            (None, to) => write!(f, "+ {field}: {}", to.as_deref().unwrap_or_default()),
+        match self.values() {
+            [Some(from), Some(to)] => write!(f, "~ {field}: {from} -> {to}"),
+            [Some(from), None] => write!(f, "- {field}: {from}"),
+            [None, to] => write!(f, "+ {field}: {}", to.unwrap_or_default()),
         }
     }
 }
@@ -104,13 +115,6 @@ fn fields(revision: Option<&Revision>) -> Flat {
             // A file cannot have them, so they are spelt as they were sent.
             for (key, value) in &group.malformed_labels {
                 spec["nodeLabels"][key] = json!(value);
-            }
-        }
-        // A file spells a taint with no value as an object.
-        if let Some(taints) = spec.get_mut("nodeTaints").and_then(Value::as_array_mut) {
-            for taint in taints {
-                *taint = serde_json::from_value::<Taint>(taint.clone())
-                    .map_or(taint.clone(), |taint| taint.to_string().into());
             }
         }
         flatten("", &spec, &mut flat);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// What is said of an object whose status is not about its present spec.
-pub const NOT_JUDGED: &str = "no server has judged it yet; is `nodeherd serve --crds` running?";
+pub const NOT_JUDGED: &str = "no server has judged it yet, as `nodeherd serve --crds` does within seconds";
 
 /// The word that `kubectl get` shows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -99,8 +99,11 @@ impl Args {
             written => written?,
         }
         output::note(format_args!(
-            "Approved the change to {}: {carrier} has {APPROVE}={value}. Remove that once it is in force, or it approves the same again.",
-            held.owner
+            "Approved the change to {}: {carrier} has {APPROVE}={value}.\n\
+             That would approve the same change again, so once it is in force: kubectl annotate {} {} {APPROVE}-",
+            held.owner,
+            carrier.object_kind().to_lowercase(),
+            carrier.name()
         ));
         Ok(())
     }

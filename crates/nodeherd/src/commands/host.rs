@@ -65,7 +65,7 @@ pub enum Command {
         #[command(flatten)]
         consent: ConsentArgs,
     },
-    /// Close a host to new instances, and have node groups replace its machines elsewhere
+    /// Close a host to new instances; node groups' machines leave it, and others with --move-instances
     Drain {
         /// Its name
         name: String,
@@ -84,7 +84,7 @@ pub enum Command {
     Remove {
         /// Its name
         name: String,
-        /// Write off the machines of a host that is dead: delete their nodes and make others
+        /// If it is dead and has machines of node groups: delete their Kubernetes nodes, and make new machines
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -133,6 +133,17 @@ fn farewell(name: &str, found: &OccupantsBody) -> String {
         .chain(hint)
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+fn tell_of_removal(name: &str, lost: &OccupantsBody) {
+    if lost.still_trusts {
+        output::note(format_args!(
+            "warning: {name} could not be told to stop trusting nodeherd; if it comes back, use `config trust remove` on it"
+        ));
+    }
+    for line in machine_lines(lost) {
+        output::note(format_args!("Written off: {line}"));
+    }
 }
 
 async fn settle(client: &Client, found: &OccupantsBody, waiting: WaitArgs) -> Result<()> {
@@ -220,7 +231,7 @@ impl Command {
                     let moving = found
                         .moving
                         .iter()
-                        .map(|(instance, host)| format!("\n  moves to {host}: {instance}"));
+                        .map(|(instance, host)| format!("\n  to move to {host}: {instance}"));
                     head + &moving.collect::<String>()
                 })?;
                 // First, since with no server the moves end with this command.
@@ -234,9 +245,7 @@ impl Command {
                 let path = format!("{}?force={}", path(&name), u8::from(force));
                 let lost: OccupantsBody =
                     consent.writer(client, format).lxd(Method::DELETE, &path, &json!({}), None).await?;
-                for line in machine_lines(&lost) {
-                    output::note(format_args!("Written off: {line}"));
-                }
+                tell_of_removal(&name, &lost);
                 settle(client, &lost, waiting).await
             }
         }

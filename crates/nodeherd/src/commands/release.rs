@@ -4,13 +4,14 @@ use anyhow::{Result, anyhow, bail};
 use http::{Method, StatusCode};
 use indicatif::MultiProgress;
 use nodeherd_control::{Clock, Control};
+use nodeherd_core::model::access::Consent;
 use nodeherd_core::model::keys::{GATE, PAUSED};
 use nodeherd_core::model::text::{count, some_of};
 use nodeherd_store::{Location, Store};
 use nodeherd_wire::v1::{ClusterBody, ClusterPost, Progress, ReleaseBody, ReleaseEnd, ReleasePost};
 use serde_json::json;
 
-use crate::client::{Client, Refusal, path};
+use crate::client::{Call, Client, Refusal, path};
 use crate::consent::ConsentArgs;
 use crate::converge::{Goal, TimeoutArgs, fail_if_stuck};
 use crate::kubeconfig::Kubeconfig;
@@ -56,6 +57,7 @@ impl Args {
                 bail!("{error}; to release one that is not registered here, pass --kubeconfig")
             }
             Err(_) if self.consent.dry_run => {
+                self.check_is_unknown(client).await?;
                 // It has to be registered in order to be planned, and no real store may learn of it.
                 let store = Store::open(&Location::Memory).await?;
                 let scratch = Client::in_process(Control::start(store, None, Clock::system()).await?);
@@ -130,11 +132,27 @@ impl Args {
         Ok(())
     }
 
-    /// The Nodes record what nodeherd owns, so a kubeconfig is enough where no store knows the cluster.
-    async fn register(&self, client: &Client, format: Format) -> Result<()> {
+    /// Fails as registering would, if the store has the cluster under another name.
+    async fn check_is_unknown(&self, client: &Client) -> Result<()> {
+        let (path, body) = self.registration(client)?;
+        if client.judges_changes().await? {
+            let answer = client.exchange(&Call::new(Method::POST, &path, &body)?, &Consent::DryRun).await?;
+            if answer.plan_instead()?.is_none() {
+                answer.parse::<ClusterBody>()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn registration(&self, client: &Client) -> Result<(String, ClusterPost)> {
         let kubeconfig = self.kubeconfig.require(client.is_remote)?.expose().into();
         let body = ClusterPost { name: self.cluster.clone(), kubeconfig, ..ClusterPost::default() };
-        let path = format!("/v1/clusters?take_over={}", self.take_over);
+        Ok((format!("/v1/clusters?take_over={}", self.take_over), body))
+    }
+
+    /// The Nodes record what nodeherd owns, so a kubeconfig is enough where no store knows the cluster.
+    async fn register(&self, client: &Client, format: Format) -> Result<()> {
+        let (path, body) = self.registration(client)?;
         // It changes no setting, and so has no hazard.
         ConsentArgs::AGREED
             .writer(client, format)

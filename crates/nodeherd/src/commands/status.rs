@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use nodeherd_core::model::text::count;
-use nodeherd_wire::v1::{AttentionBody, ClusterSeen, StatusBody};
+use nodeherd_wire::v1::{AttentionBody, AttentionReason, ClusterSeen, StatusBody};
 
 use crate::client::Client;
 use crate::output::Format;
@@ -23,7 +23,7 @@ impl Args {
         let status = look(client, self.cluster.as_deref()).await?;
         if status.clusters.is_empty() && status.attention.is_empty() && status.hosts == 0 {
             bail!(
-                "no cluster is registered here; name a server with --server, or check files with `nodeherd plan --check`"
+                "no cluster is registered here, and no host; add one with `nodeherd cluster add` or `nodeherd host add`, name a server with --server, or check files with `nodeherd plan --check`"
             );
         }
         format.print(&status, || text(&status))?;
@@ -70,7 +70,9 @@ fn text(status: &StatusBody) -> String {
         );
     }
     if status.hosts > 0 {
-        let head = format!("Hosts: {} of {} online.", status.hosts - of_hosts.len(), status.hosts);
+        let offline =
+            items(&|item| item.cluster.is_none() && item.reason == AttentionReason::Unreachable).len();
+        let head = format!("Hosts: {} of {} online.", status.hosts.saturating_sub(offline), status.hosts);
         parts.push([head].into_iter().chain(of_hosts).collect::<Vec<_>>().join("\n"));
     }
     parts.join("\n\n")

@@ -17,22 +17,21 @@ macro_rules! on_both_databases {
     )+};
 }
 
-#[path = "../common/mod.rs"]
-mod common;
-mod lab;
-mod site;
-
 mod access;
 mod clusters;
 mod commands;
+#[path = "../common/mod.rs"]
+mod common;
 mod create;
 mod history;
 mod https;
+mod lab;
 mod limits;
 mod lists;
 mod malformed;
 mod openapi;
 mod patch;
+mod site;
 mod status;
 mod tokens;
 mod upstream_bugs;

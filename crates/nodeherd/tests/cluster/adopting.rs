@@ -88,6 +88,8 @@ fn a_messy_cluster_is_imported_applied_and_released_and_ends_exactly_as_it_began
     );
     assert!(!world.user.data_dir().exists());
 
+    assert_says(&imported.stdout, &["# Left out of gpu: taint dedicated=gpu:NoSchedule is on 49 of 50"]);
+
     // There is no terminal and no --yes, so this fails if the NoExecute taint counts as new.
     let plan: Value =
         serde_json::from_str(&world.exits(0, "apply -o json", &imported.stdout).stdout).unwrap();

@@ -35,6 +35,8 @@ fn a_group_is_released_from_an_empty_store_and_the_others_are_left_as_they_are()
     world.apply(&(gpu() + &group("web", "nodes: [n2], nodeLabels: {tier: web}")));
     let (colleague, web) = (world.colleague(), record(&world, "n2"));
     assert_says(&colleague.user.fails(&["release", "lab", "gpu"]), &["--kubeconfig"]);
+    let misnamed = world.user.fails(&["release", "other", "gpu", "--context", "lab", "--dry-run"]);
+    assert_says(&misnamed, &["already registered as lab"]);
     colleague.user.ok(&["release", "lab", "gpu", "--context", "lab"]);
     assert_eq!(
         (world.labels("n1"), world.taints("n1")),

@@ -2,14 +2,9 @@
 //!
 //! With `NODEHERD_SCREENSHOTS=DIR`, each page that the browser checks is saved there, light and dark.
 
+mod attention;
 #[path = "../common/mod.rs"]
 mod common;
-mod site;
-mod stage;
-mod visitor;
-mod window;
-
-mod attention;
 mod drafts;
 mod explain;
 mod guards;
@@ -18,5 +13,9 @@ mod pages;
 mod rollouts;
 mod scale;
 mod sessions;
+mod site;
+mod stage;
 mod tenants;
+mod visitor;
 mod what_if;
+mod window;

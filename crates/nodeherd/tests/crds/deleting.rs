@@ -44,6 +44,13 @@ fn a_harmful_deletion_is_held_through_a_restart_until_it_is_approved() {
     site.settle();
     assert_eq!(site.carried("g1"), format!("1a {TAINT}"));
 
+    let user = site.user();
+    user.write("left.yaml", rule("web", "nodes: [w1], nodeLabels: {v: web}"));
+    assert_says(
+        &user.exits(1, &["wait", "-f", "left.yaml"]).stderr,
+        &["the deletion of group/gpu", "untaint-"],
+    );
+
     let gate =
         json!({"key": "startup-taint.cluster-autoscaler.kubernetes.io/nodeherd", "effect": "NoSchedule"});
     site.api()
@@ -98,4 +105,49 @@ fn deleting_the_crds_changes_no_node_and_hangs_nothing() {
     site.declare(&both());
     eventually(|| pod.user.run(&["status"]).code, Some(0));
     assert_eq!(site.node_writes(), writes);
+}
+
+#[test]
+fn an_object_and_its_keys_are_released_while_their_groups_are_paused() {
+    let site = Site::new();
+    let pod = site.serve();
+    let web = |labels| group("web", &format!("nodes: [w1], nodeLabels: {{{labels}}}"));
+    site.declare(&web("v: web, rack: r1"));
+    let run = |code, line: &str| pod.user.exits(code, &line.split(' ').collect::<Vec<_>>());
+    assert_says(&run(1, "release lab web").stderr, &["pause its groups first"]);
+    assert_says(&run(1, "release lab").stderr, &["`serve --crds`"]);
+
+    run(0, "nodegroup pause lab web");
+    site.sends(0, "apply", &web("v: web"));
+    site.reaches("nodegroups/web", "Paused");
+    run(0, "release lab web --key rack");
+    run(0, "nodegroup resume lab web");
+    site.reaches("nodegroups/web", "Ready");
+
+    run(0, "nodegroup pause lab web");
+    site.runs(0, "delete nodegroup web");
+    eventually(|| pod.user.run(&["release", "lab", "web"]).code, Some(0));
+    eventually(|| site.api().labels("w1").unwrap().contains_key("nodeherd.io/nodegroup"), false);
+    let labels = site.api().labels("w1").unwrap();
+    assert_eq!([&labels["v"], &labels["rack"]], ["web", "r1"]);
+}
+
+#[test]
+fn a_change_with_two_hazards_asks_for_one_annotation() {
+    let site = Site::new();
+    let pod = site.serve();
+    site.add_workloads();
+    site.declare(&gpu("1a", TAINT));
+    site.sends(0, "apply", &gpu("1a", "maint=y:NoExecute"));
+    let codes =
+        |message: String| message.rsplit_once("approve: ").unwrap().1.trim_end_matches('`').to_owned();
+    let all = codes(site.reaches("nodegroups/gpu", "Held"));
+    assert_eq!(pod.user.exits(1, &["status"]).stdout.matches(&all).count(), 1);
+
+    let (first, _) = all.split_once(',').unwrap();
+    site.runs(0, &format!("annotate nodegroup gpu nodeherd.io/approve={first}"));
+    site.settle();
+    assert_eq!(codes(site.reaches("nodegroups/gpu", "Held")), all);
+    site.runs(0, &format!("annotate --overwrite nodegroup gpu nodeherd.io/approve={all}"));
+    eventually(|| site.object("nodegroups/gpu")["status"]["state"] == "Held", false);
 }

@@ -17,16 +17,13 @@ macro_rules! on_both_databases {
     )+};
 }
 
-#[path = "../common/mod.rs"]
-mod common;
-mod fake_host;
-mod reply;
-mod site;
-
 mod access;
 mod bad_input;
 mod commands;
+#[path = "../common/mod.rs"]
+mod common;
 mod editing;
+mod fake_host;
 mod files;
 mod groups;
 mod hosts;
@@ -34,4 +31,6 @@ mod races;
 mod releases;
 mod replicas;
 mod replicas_of_clusters;
+mod reply;
+mod site;
 mod upstream_bugs;

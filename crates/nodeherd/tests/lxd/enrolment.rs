@@ -54,6 +54,12 @@ fn a_removed_host_keeps_its_instances_and_stops_trusting_nodeherd() {
     assert_eq!(site.lxc.names("list"), [""; 0]);
     site.enrol(2);
     assert_eq!(site.lxc.rows("list -c nsL"), ["c1,RUNNING,h2"]);
+
+    let _frozen = site.freeze(2);
+    assert_says(
+        &site.nodeherd.exits(0, &words("host remove h2")).stderr,
+        &["could not be told to stop trusting"],
+    );
 }
 
 #[test]

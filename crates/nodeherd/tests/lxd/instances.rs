@@ -85,5 +85,9 @@ fn what_is_not_served_answers_501_and_names_the_host_to_ask() {
         let said = site.lxc.raw().fails(&words(line));
         assert!(said.contains("h2") && said.contains(&url), "lxc {line}: {said}");
     }
+    let incus = site.remote_of(nodeherd_lab::HostKind::Incus, "admin");
+    for line in ["rebuild --empty c1", "cluster info h2", "storage info default"] {
+        incus.refused(line, &["does not serve", &url]);
+    }
     site.tenant().refused("profile set default limits.cpu=1", &["`config set`", "ask an admin"]);
 }

@@ -1,11 +1,9 @@
 //! The binary and the stock `lxc` and `incus` against real LXD and Incus daemons.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod site;
-
 mod clients;
 mod commands;
+#[path = "../common/mod.rs"]
+mod common;
 mod day;
 mod enrolment;
 mod failures;
@@ -16,4 +14,5 @@ mod placement;
 mod projects;
 mod remotes;
 mod replicas;
+mod site;
 mod tenants;

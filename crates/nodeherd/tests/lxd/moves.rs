@@ -141,7 +141,11 @@ fn a_drain_names_what_it_must_stop_and_brings_back_what_it_moved() {
     assert_says(&asked.stderr, &["it stops default/busy\n", "--yes"]);
     assert_eq!(bare.each_host("status"), ["Online"; 3]);
 
-    assert_says(&drain(" --yes").stderr, &["1 instance did not move: default/tied", "would stay behind"]);
+    assert_says(&drain(" --yes").stderr, &["1 instance did not move:\n  default/tied", "would stay behind"]);
+    assert_says(
+        &bare.nodeherd.exits(1, &["status"]).stdout,
+        &["3 of 3 online", "still has 1 instance: default/tied"],
+    );
     let _server = bare.serve();
     assert_eq!(lxc.rows("list -c nsL"), ["busy,RUNNING,h2", "idle,STOPPED,h3", "tied,STOPPED,h1"]);
 
@@ -155,4 +159,43 @@ fn a_drain_names_what_it_must_stop_and_brings_back_what_it_moved() {
     assert_eq!(bare.each_host("status"), ["Online"; 3]);
     assert_eq!(lxc.rows("list -c nsL"), ["busy,RUNNING,h1", "free,STOPPED,h1", "idle,STOPPED,h3"]);
     assert_whole(lxc, "busy");
+}
+
+#[test]
+fn a_drain_keeps_to_a_restricted_projects_limit_and_brings_its_instances_back() {
+    let site = Site::new();
+    let lxc = &site.lxc;
+    lxc.ok("project create team -c restricted=true -c limits.instances=2");
+    for (name, host) in [("a", "h1"), ("b", "h1"), ("c", "h2"), ("d", "h3"), ("e", "h3")] {
+        lxc.ok(&format!("init busybox {name} --project team --target {host}"));
+    }
+    assert_eq!(
+        lxc.query("/1.0/projects/team/state")["resources"]["instances"],
+        json!({"Limit": 6, "Usage": 5})
+    );
+    site.hosts.ok("init busybox h1:late");
+
+    let drain = |code, flags: &str| {
+        site.nodeherd.exits(code, &words(&format!("host drain h1 --move-instances {flags}")))
+    };
+    let plan = drain(0, "--dry-run").stdout;
+    assert_says(
+        &plan,
+        &["default/late: moved", "team/a: moved to h2", "team/b: stays", "reached its limits.instances"],
+    );
+    drain(1, "--yes");
+    assert_eq!(homes_in_team(lxc), "h2 h1 h2 h3 h3");
+    drain(0, "--undo --yes");
+    assert_eq!(homes_in_team(lxc), "h1 h1 h2 h3 h3");
+
+    lxc.ok("copy a f --project team --target-project team");
+    assert_eq!(homes_in_team(lxc), "h1 h1 h2 h3 h3 h2");
+
+    site.hosts.ok("init busybox h3:late");
+    eventually(|| site.nodeherd.run(&["status"]).stdout.contains("has an instance default/late too"), true);
+}
+
+fn homes_in_team(lxc: &Lxc) -> String {
+    let rows = lxc.rows("list --project team -c nL");
+    rows.iter().map(|row| row.split_once(',').unwrap().1).collect::<Vec<_>>().join(" ")
 }

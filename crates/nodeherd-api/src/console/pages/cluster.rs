@@ -8,7 +8,7 @@ use nodeherd_core::model::name::Owner;
 use nodeherd_wire::v1::{AttentionReason, StatusBody};
 
 use super::source::Outline;
-use super::{Page, Place, Service, Who, overview, progress};
+use super::{Page, Place, Service, Who, attention, progress};
 use crate::console::view::layout::{self, Tab};
 use crate::console::view::links;
 use crate::console::view::paging::Sheet;
@@ -59,7 +59,7 @@ pub async fn show(
     let operations =
         html! { @for operation in state.cluster.operations.values() { (row(&state, &operation.owner())) } };
     let content = html! {
-        div { @if !held.is_empty() { (parts::card("Held changes", &html! {}, &overview::attention(std::slice::from_ref(&state), &held))) } }
+        div { @if !held.is_empty() { (parts::card("Held changes", &html! {}, &attention::list(std::slice::from_ref(&state), &held))) } }
         (parts::card("Groups and rules", &html! {}, &html! { ul.rows { (rows) } }))
         (sheet.pager(&links::cluster(name, &[])))
         @if !state.cluster.operations.is_empty() { (parts::card("Operations", &html! {}, &html! { ul.rows { (operations) } })) }

@@ -17,10 +17,11 @@ use crate::console::view::{links, parts};
 
 const LATEST: u32 = 100;
 
-fn difference(Difference { field, from, to }: &Difference) -> Markup {
+fn difference(difference: &Difference) -> Markup {
+    let [from, to] = difference.values();
     html! {
         li {
-            code.field { (field) } " "
+            code.field { (difference.field) } " "
             @if let Some(from) = from { del { span.unseen { "was " } (from) } " " }
             @if let Some(to) = to { ins { span.unseen { "is " } (to) } }
         }

@@ -1,5 +1,6 @@
 //! The pages that need a session. Each asks the use cases that the API asks, as the same caller.
 
+mod attention;
 mod cluster;
 mod draft;
 mod fields;
@@ -7,7 +8,6 @@ mod group;
 mod history;
 mod hosts;
 mod impact;
-
 mod map;
 mod node;
 mod nodes;

@@ -129,6 +129,7 @@ impl Crds {
                 .map(|(owner, (_, resource))| (owner.clone(), resource.clone()))
                 .collect(),
             parting_approvals: watched.parting_approvals.into_values().flatten().collect(),
+            ..CustomResources::default()
         };
         let source = CustomSource { cluster_uid: session.cluster_uid, files, file_objects: count, resources };
         let input = source.input(source.resources.clone());

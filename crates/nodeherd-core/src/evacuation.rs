@@ -1,6 +1,6 @@
 //! The plan for the ordinary instances of a host that is drained, or opened again.
 
-use super::instance::Address;
+use crate::hosts::instance::Address;
 use crate::model::access::Consent;
 use crate::model::text::digest;
 use crate::preview::Preview;
