@@ -130,7 +130,7 @@ pub fn refusal_to_release<'a>(
         .into_iter()
         .find(|owner| managed.owners.contains(owner) && managed.custom.contains_key(owner))?;
     let message = "it is an object in the cluster's API, which would take its keys back; \
-        pause its groups first, then take the key out or delete the object, release, and resume";
+                pause its nodes with the annotation nodeherd.io/paused=true, take the key out or delete the object, and then release";
     Some(Problem::new(Kind::Invalid, message).about(owner))
 }
 

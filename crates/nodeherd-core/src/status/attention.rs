@@ -87,8 +87,8 @@ fn remedy(state: &ClusterState, object: Option<&Owner>, reason: Reason) -> Strin
     }
 }
 
-/// What keeps a cluster from being as declared. It is empty only if the Nodes carry everything.
-pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
+/// The changes in a server's files or objects that are not in force.
+fn not_in_force(state: &ClusterState) -> Vec<Attention> {
     let held = merged(&state.cluster.holds).into_iter().map(|hold| {
         let has_no_carrier = hold.approval().is_some() && state.cluster.managed.owners.is_empty();
         let first = if has_no_carrier {
@@ -116,7 +116,12 @@ pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
                 "put it back, delete or release it, or serve with --prune".into()
             },
         });
-    let mut all: Vec<_> = held.chain(dropped).collect();
+    held.chain(dropped).collect()
+}
+
+/// What keeps a cluster from being as declared. It is empty only if the Nodes carry everything.
+pub fn needs_attention(state: &ClusterState) -> Vec<Attention> {
+    let mut all = not_in_force(state);
 
     // A hold must not hide how the revision that is in force stands.
     let mut state = state.clone();

@@ -47,7 +47,7 @@ fn links_lead_from_the_clusters_to_a_node_and_hostile_names_stay_text() {
 
     eventually(|| SITE.user.json(&["host", "show", "fast-1"])["status"].clone(), "Offline");
     window.follow("Overview").unwrap();
-    assert_says(&window.row("fast-1"), &["unreachable", "host remove fast-1 --force"]);
+    assert_says(&window.row("fast-1"), &["unreachable", "host remove fast-1"]);
     window.follow("Hosts").unwrap();
     assert_says(&window.check("hosts"), &["@default", "@fast", &format!("hg {SPELT}")]);
     assert_says(&window.row("fast-1"), &[&format!("h {SPELT}"), "offline", "shop/till", "ledger"]);

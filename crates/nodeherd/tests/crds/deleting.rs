@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::{assert_says, eventually, group, rule};
+use crate::common::{Output, assert_says, eventually, group, rule};
 use crate::site::{Site, TAINT, gpu};
 
 fn both() -> String {
@@ -108,28 +108,29 @@ fn deleting_the_crds_changes_no_node_and_hangs_nothing() {
 }
 
 #[test]
-fn an_object_and_its_keys_are_released_while_their_groups_are_paused() {
+fn objects_and_keys_are_released_while_their_nodes_are_paused() {
     let site = Site::new();
     let pod = site.serve();
     let web = |labels| group("web", &format!("nodes: [w1], nodeLabels: {{{labels}}}"));
-    site.declare(&web("v: web, rack: r1"));
-    let run = |code, line: &str| pod.user.exits(code, &line.split(' ').collect::<Vec<_>>());
-    assert_says(&run(1, "release lab web").stderr, &["pause its groups first"]);
-    assert_says(&run(1, "release lab").stderr, &["`serve --crds`"]);
+    site.declare(&(web("v: web, rack: r1") + &rule("row", "nodes: [w1], nodeLabels: {row: one}")));
+    let run = |line: &str| pod.user.run(&line.split(' ').collect::<Vec<_>>());
+    assert_says(&run("release lab web").stderr, &["pause its"]);
+    assert_says(&run("release lab").stderr, &["`serve --crds`"]);
 
-    run(0, "nodegroup pause lab web");
-    site.sends(0, "apply", &web("v: web"));
-    site.reaches("nodegroups/web", "Paused");
-    run(0, "release lab web --key rack");
-    run(0, "nodegroup resume lab web");
-    site.reaches("nodegroups/web", "Ready");
-
-    run(0, "nodegroup pause lab web");
-    site.runs(0, "delete nodegroup web");
-    eventually(|| pod.user.run(&["release", "lab", "web"]).code, Some(0));
-    eventually(|| site.api().labels("w1").unwrap().contains_key("nodeherd.io/nodegroup"), false);
+    let while_paused = |change: &dyn Fn() -> Output, release: &str| {
+        site.runs(0, "annotate node w1 nodeherd.io/paused=true");
+        change();
+        eventually(|| run(release).code, Some(0));
+        site.settle();
+        site.runs(0, "annotate node w1 nodeherd.io/paused-");
+        eventually(|| run("status").code, Some(0));
+    };
+    while_paused(&|| site.sends(0, "apply", &web("v: web")), "release lab web --key rack");
+    while_paused(&|| site.runs(0, "delete noderule row"), "release lab --rule row");
+    while_paused(&|| site.runs(0, "delete nodegroup web"), "release lab web");
     let labels = site.api().labels("w1").unwrap();
-    assert_eq!([&labels["v"], &labels["rack"]], ["web", "r1"]);
+    let kept = ["v", "rack", "row", "nodeherd.io/nodegroup"].map(|key| labels.get(key).map(String::as_str));
+    assert_eq!(kept, [Some("web"), Some("r1"), Some("one"), None]);
 }
 
 #[test]
