@@ -67,8 +67,9 @@ impl Args {
         fs::remove_dir_all(product.file("data"))?;
         let server = product.serve(|command| command)?;
         apply(servers)?;
+        // The first server, and its server group.
         let made = nova.requests().iter().filter(|request| request.method != "GET").count();
-        ensure!(made == 1, "{made} writes to Nova, so the copies were not adopted as they are");
+        ensure!(made == 2, "{made} writes to Nova, so the copies were not adopted as they are");
 
         eprintln!("resting for {} s", periods * PERIOD);
         let before = (nova.requests().len(), keystone.requests().len(), cluster.api().node_writes()?);
