@@ -7,9 +7,7 @@ use futures::future::join_all;
 use http::Method;
 use nodeherd_core::hosts::fit::{Fit, Fits};
 use nodeherd_core::hosts::instance::{Address, Entry};
-use nodeherd_core::hosts::moves::{
-    COPY_MARK, Move, Survivor, contents, identity, request_for, why_tied_to_host,
-};
+use nodeherd_core::hosts::moves::{COPY_MARK, Move, Survivor, contents, fit_for_move, identity, request_for};
 use nodeherd_core::hosts::{Fleet, Id, tenant};
 use nodeherd_core::model::access::Caller;
 use nodeherd_core::model::problem::Kind;
@@ -87,21 +85,9 @@ impl Hosts {
             scope.placement(&scope.fleet, target)?.eligible().filter(|id| *id != own.id).collect();
         let mut fits = self.survey_after(scope, others.clone(), &request_for(instance), planned).await;
         for id in others {
-            let is_standalone = scope
-                .fleet
-                .hosts
-                .get(&id)
-                .is_some_and(|host| host.endpoint.fingerprint != own.host.endpoint.fingerprint);
-            if let Some(why) = why_tied_to_host(instance).filter(|_| is_standalone) {
-                fits.insert(id, Fit::Unfit(why));
-            }
-            let fit = match fits.remove(&id) {
-                None => Fit::Unfit("it does not answer".into()),
-                Some(Fit::Full(why)) if is_standalone => Fit::Unfit(why),
-                // A cluster counts the instance once, wherever it is.
-                Some(Fit::Full(_)) => Fit::Fits,
-                Some(fit) => fit,
-            };
+            let fingerprint = scope.fleet.hosts.get(&id).map(|host| &host.endpoint.fingerprint);
+            let fit =
+                fit_for_move(instance, fits.remove(&id), fingerprint == Some(&own.host.endpoint.fingerprint));
             fits.insert(id, fit);
         }
         fits.insert(own.id, Fit::Unfit("the instance is there now".into()));

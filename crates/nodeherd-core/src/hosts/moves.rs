@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::fit::Fit;
 use super::instance::Address;
 use super::{Fleet, Id};
 use crate::model::problem::{Kind, Problem};
@@ -119,6 +120,20 @@ pub fn why_tied_to_host(instance: &Value) -> Option<String> {
         let is_protected = protection
             .is_some_and(|value| ["true", "1", "yes", "on"].contains(&value.to_lowercase().as_str()));
         is_protected.then(|| "a move deletes it from its host; unset security.protection.delete first".into())
+    }
+}
+
+/// How well a host suits an instance that is to move there, given its `answer` for a new one like it.
+pub fn fit_for_move(instance: &Value, answer: Option<Fit>, shares_cluster: bool) -> Fit {
+    if let Some(why) = why_tied_to_host(instance).filter(|_| !shares_cluster) {
+        return Fit::Unfit(why);
+    }
+    match answer {
+        None => Fit::Unfit("it does not answer".into()),
+        // A cluster counts the instance once, wherever it is.
+        Some(Fit::Full(_)) if shares_cluster => Fit::Fits,
+        Some(Fit::Full(why)) => Fit::Unfit(why),
+        Some(fit) => fit,
     }
 }
 

@@ -68,3 +68,14 @@ fn a_yes_covers_stopping_only_the_instances_that_were_named() {
     let stopped = Relocation { is_running: false, ..running("a") };
     assert_eq!(consent_for_machines(&Consent::Ask(None), &[stopped]), Consent::Ask(None));
 }
+
+#[test]
+fn a_full_host_takes_a_move_only_from_its_own_cluster() {
+    use nodeherd_core::hosts::fit::Fit;
+    use nodeherd_core::hosts::moves::fit_for_move;
+
+    let fit = |answer, shares_cluster| fit_for_move(&json!({}), answer, shares_cluster);
+    let full = || Some(Fit::Full("at its limit".into()));
+    assert_eq!([fit(full(), true), fit(full(), false)], [Fit::Fits, Fit::Unfit("at its limit".into())]);
+    assert_eq!(fit(None, true), Fit::Unfit("it does not answer".into()));
+}
