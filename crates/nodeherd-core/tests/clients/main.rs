@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use self::checker::Violation;
 use self::client::{Client, Guard};
 use self::cluster::Cluster;
-use self::dice::Dice;
+use self::dice::{Dice, seeds};
 
 const SEEDS: u64 = 60;
 const SECONDS: usize = 240;
@@ -49,9 +49,10 @@ fn play(seed: u64, without: Option<Guard>) -> Cluster {
 
 #[test]
 fn nothing_changes_unshown_no_hazard_passes_unapproved_and_green_is_true() {
-    let seeds = std::env::var("NODEHERD_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    let seeds = seeds(SEEDS);
+    let rarest = (seeds.end - seeds.start) / 20;
     let mut happenings = BTreeMap::<_, u64>::new();
-    for seed in 0..seeds {
+    for seed in seeds {
         let cluster = play(seed, None);
         assert_eq!(cluster.violations, [], "seed {seed}:\n{}", cluster.log.join("\n"));
         for what in cluster.happenings {
@@ -60,7 +61,7 @@ fn nothing_changes_unshown_no_hazard_passes_unapproved_and_green_is_true() {
     }
     println!("{happenings:?}");
     for what in ["written", "agreed", "declined", "converged", "overtaken", "outdated", "lease lost"] {
-        assert!(happenings.get(what) > Some(&(seeds / 20)), "too few runs get to `{what}`: {happenings:?}");
+        assert!(happenings.get(what) > Some(&rarest), "too few runs get to `{what}`: {happenings:?}");
     }
 }
 

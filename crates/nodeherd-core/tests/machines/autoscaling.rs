@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::checker::Bounds;
 use crate::controller::{Controller, pool};
-use crate::dice::Dice;
+use crate::dice::{Dice, seeds};
 use crate::reality::NO_IMAGE;
 
 const SEEDS: u64 = 40;
@@ -124,9 +124,8 @@ fn play(seed: u64) {
 
 #[test]
 fn no_machine_leaks_none_goes_unnamed_and_the_size_stays_within_its_bounds() {
-    let seeds = std::env::var("NODEHERD_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
     let failing: Vec<_> =
-        (0..seeds).filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err()).collect();
+        seeds(SEEDS).filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err()).collect();
     assert_eq!(failing, [0; 0]);
 }
 

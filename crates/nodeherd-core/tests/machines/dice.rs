@@ -1,5 +1,14 @@
 //! Seeded chance.
 
+use std::ops::Range;
+
+/// The first `default` seeds, unless `NODEHERD_SEEDS` gives another number, or a range such as `500..1000`.
+pub fn seeds(default: u64) -> Range<u64> {
+    let Ok(wanted) = std::env::var("NODEHERD_SEEDS") else { return 0..default };
+    let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 /// SplitMix64.
 #[derive(Debug, Clone)]
 pub struct Dice(pub u64);

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::checker::Bounds;
 use crate::controller::Controller;
-use crate::dice::Dice;
+use crate::dice::{Dice, seeds};
 
 const SEEDS: u64 = 40;
 
@@ -147,10 +147,11 @@ fn play(seed: u64, is_traced: bool) -> Controller {
 
 #[test]
 fn no_node_starts_past_the_budget_or_outside_a_window_and_no_cordon_is_left() {
-    let seeds = std::env::var("NODEHERD_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    let seeds = seeds(SEEDS);
+    let rarest = (seeds.end - seeds.start) / 20;
     let mut reasons = BTreeMap::<_, u64>::new();
     let mut failing = Vec::new();
-    for seed in 0..seeds {
+    for seed in seeds {
         match catch_unwind(|| play(seed, false).taken_out) {
             Ok(taken_out) => {
                 for reason in taken_out {
@@ -168,7 +169,7 @@ fn no_node_starts_past_the_budget_or_outside_a_window_and_no_cordon_is_left() {
     assert!(failing.is_empty());
     for reason in ["manual", "healing", "drift", "scale-down", "operation", "taint"] {
         let reason: DisruptionReason = serde_json::from_value(json!(reason)).unwrap();
-        assert!(reasons.get(&reason) > Some(&(seeds / 20)), "too few Nodes go for {reason}: {reasons:?}");
+        assert!(reasons.get(&reason) > Some(&rarest), "too few Nodes go for {reason}: {reasons:?}");
     }
 }
 

@@ -4,7 +4,7 @@ use nodeherd_core::machine::Marks;
 use serde_json::{Value, json};
 
 use crate::controller::Controller;
-use crate::dice::Dice;
+use crate::dice::{Dice, seeds};
 use crate::reality::{BAD_IMAGE, NO_IMAGE};
 
 const SEEDS: u64 = 60;
@@ -88,9 +88,8 @@ fn compare(seed: u64, is_traced: bool) {
 
 #[test]
 fn once_faults_stop_the_end_state_is_the_fault_free_one() {
-    let seeds = std::env::var("NODEHERD_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
     let failing: Vec<_> =
-        (0..seeds).filter(|seed| std::panic::catch_unwind(|| compare(*seed, false)).is_err()).collect();
+        seeds(SEEDS).filter(|seed| std::panic::catch_unwind(|| compare(*seed, false)).is_err()).collect();
     if let Some(first) = failing.first() {
         println!("seeds {failing:?} fail; this is the first:");
         compare(*first, true);
