@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::model::cluster::{Cluster, ClusterState, LastChange};
@@ -111,6 +111,14 @@ pub fn adopt(state: &mut ClusterState, record: Option<&ClusterRecord>) {
     // This store's next change takes that one's place in the record, and makes it no less behind.
     if let Some(change) = record.unheard_change(cluster) {
         cluster.other_author = Some(change.by.clone());
+    }
+    // A change that no loop has reported on may have been in the record once already, as in a restored store. If the
+    // record went back to it, each copy of this store would think that it had missed nothing. So it counts as later.
+    if let (Some((generation, own)), Some(recorded)) = (&mut cluster.last_change, &record.last_change)
+        && *generation > state.status.generation
+        && own != recorded
+    {
+        own.at = own.at.max(recorded.at.saturating_add(SignedDuration::from_millis(1)).unwrap_or(own.at));
     }
     cluster.recorded_change.clone_from(&record.last_change);
     let is_ours =

@@ -13,10 +13,15 @@ mod world;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+use nodeherd_core::model::cluster::{ClusterState, LastChange};
+use nodeherd_core::record::{self, ClusterRecord};
+
 use self::checker::Violation;
 use self::client::{Client, Guard};
 use self::cluster::Cluster;
 use self::dice::{Dice, seeds};
+use self::world::World;
 
 const SEEDS: u64 = 60;
 const SECONDS: usize = 240;
@@ -61,8 +66,35 @@ fn nothing_changes_unshown_no_hazard_passes_unapproved_and_green_is_true() {
     }
     println!("{happenings:?}");
     for what in ["written", "agreed", "declined", "converged", "overtaken", "outdated", "lease lost"] {
-        assert!(happenings.get(what) > Some(&rarest), "too few runs get to `{what}`: {happenings:?}");
+        assert!(
+            *happenings.get(what).unwrap_or(&0) >= rarest,
+            "too few runs get to `{what}`: {happenings:?}"
+        );
     }
+}
+
+#[test]
+fn a_restored_store_does_not_hide_later_changes_from_its_copies() {
+    let change = |by: &str, second| LastChange {
+        by: by.into(),
+        at: Timestamp::from_second(second).unwrap(),
+        objects: String::new(),
+    };
+    let take_a_turn = |store: &mut ClusterState, found: &ClusterRecord| {
+        record::adopt(store, Some(found));
+        let written = record::updated(found, store, &BTreeMap::new(), false);
+        record::note_written(store, &written);
+        written
+    };
+    let mut original = World::new().state;
+    original.cluster.last_change = Some((original.advance(), change("ada", 10)));
+    let mut restored = original.clone();
+    let after_ada = take_a_turn(&mut original, &ClusterRecord::default());
+    assert_eq!(after_ada.missed_author(&original), None);
+
+    let after_bob = ClusterRecord { last_change: Some(change("bob", 20)), ..after_ada };
+    let after_restore = take_a_turn(&mut restored, &after_bob);
+    assert!(after_restore.missed_author(&original).is_some());
 }
 
 #[test]

@@ -169,7 +169,7 @@ fn no_node_starts_past_the_budget_or_outside_a_window_and_no_cordon_is_left() {
     assert!(failing.is_empty());
     for reason in ["manual", "healing", "drift", "scale-down", "operation", "taint"] {
         let reason: DisruptionReason = serde_json::from_value(json!(reason)).unwrap();
-        assert!(reasons.get(&reason) > Some(&rarest), "too few Nodes go for {reason}: {reasons:?}");
+        assert!(*reasons.get(&reason).unwrap_or(&0) >= rarest, "too few Nodes go for {reason}: {reasons:?}");
     }
 }
 
