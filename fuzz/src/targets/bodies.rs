@@ -1,4 +1,4 @@
-//! Request bodies of `/v1` and `/1.0`, JSON Patch, and the query of a list.
+//! Request bodies of `/v1` and `/1.0`, JSON Patch, the query of a list, and the autoscaler's messages.
 
 use nodeherd_core::hosts::catalog::Catalog;
 use nodeherd_core::hosts::fit::{Capabilities, Requirements};
@@ -6,16 +6,20 @@ use nodeherd_core::hosts::{Endpoint, Fleet, Project, moves, requests, tenant};
 use nodeherd_core::model::name::Name;
 use nodeherd_core::model::spec::GroupSpec;
 use nodeherd_core::validate;
+use nodeherd_wire::externalgrpc::{DeleteNodesRequest, NodeRequest, ResizeRequest};
 use nodeherd_wire::{bootstrap, lxd, tree, v1};
+use prost::Message;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::assert_storable;
 
 pub fn run(bytes: &[u8]) -> bool {
+    let is_apply =
+        v1::ApplyRequest::split(bytes).is_ok_and(|(request, objects)| request.decode_split(&objects).is_ok());
     // The server refuses deeper bodies before any route sees them.
     let Some(body) = serde_json::from_slice(bytes).ok().filter(tree::is_shallow) else {
-        return query(bytes);
+        return autoscaler(bytes) | query(bytes);
     };
     [
         group(&body),
@@ -23,7 +27,8 @@ pub fn run(bytes: &[u8]) -> bool {
         v1::ClusterPost::decode(&body).map(|(.., spec)| assert_storable(&spec)).is_ok(),
         v1::Resize::decode(&body).is_ok(),
         v1::TokenPost::decode(&body).is_ok(),
-        shaped::<v1::ApplyRequest>(&body).is_some_and(|request| request.decode().is_ok()),
+        is_apply,
+        shaped::<v1::DrainPost>(&body).is_some_and(|request| request.checked_reason().is_ok()),
         shaped::<v1::ReleasePost>(&body).is_some_and(|request| request.decode().is_ok()),
         shaped::<v1::Replace>(&body).is_some(),
         fleet(&body),
@@ -41,6 +46,16 @@ fn query(bytes: &[u8]) -> bool {
     let Ok(query) = serde_urlencoded::from_bytes::<v1::ListQuery>(bytes) else { return false };
     let items = ["a", "b", "c"].map(|letter| letter.repeat(36)).to_vec();
     query.page(items, String::as_str, |_| true, |item| json!({"name": item})).is_ok()
+}
+
+/// What the calls then do is left to a simulation.
+fn autoscaler(bytes: &[u8]) -> bool {
+    [
+        NodeRequest::decode(bytes).is_ok(),
+        ResizeRequest::decode(bytes).is_ok(),
+        DeleteNodesRequest::decode(bytes).map(|request| request.nodes()).is_ok(),
+    ]
+    .contains(&true)
 }
 
 fn assert_usable(name: &Name, spec: &GroupSpec) {

@@ -39,6 +39,7 @@ fn context(secret: &Secret) -> bool {
     assert!(!host.contains('@'), "the address keeps its password: {host}");
     if description.local_fields.is_empty() {
         kubeconfig::ca_hashes(secret);
+        kubeconfig::validities(secret);
     }
     true
 }

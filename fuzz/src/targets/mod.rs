@@ -7,8 +7,10 @@ mod bodies;
 mod credentials;
 mod files;
 mod nodes;
+mod objects;
 mod replies;
 mod requests;
+mod sheets;
 mod stored;
 mod words;
 
@@ -29,19 +31,23 @@ pub const ALL: &[(&str, Target)] = &[
     ("stored", stored::run),
     ("requests", requests::run),
     ("replies", replies::run),
+    ("sheets", sheets::run),
+    ("objects", objects::run),
 ];
 
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
 /// The cluster `default`, which has the group `gpu` and no way to be reached.
-fn cluster(now: Timestamp) -> ClusterState {
+fn cluster() -> ClusterState {
     let (uuid, uid, api_address) = ("u".into(), "k".into(), "https://k".into());
     let (name, kubeconfig) = (Name::default_project(), Secret::new(""));
-    let mut state = edit::register(Registration { uuid, name, uid, api_address, kubeconfig }, now);
+    let mut state = edit::register(Registration { uuid, name, uid, api_address, kubeconfig }, NOW);
     let spec = serde_json::json!({
         "selector": "pool in (gpu),cores>4",
         "node_labels": {"workload": "gpu"},
         "node_taints": [{"key": "dedicated", "value": "gpu", "effect": "NoExecute"}],
     });
-    edit::create_group(&mut state, "gpu".parse().unwrap(), serde_json::from_value(spec).unwrap(), now)
+    edit::create_group(&mut state, "gpu".parse().unwrap(), serde_json::from_value(spec).unwrap(), NOW)
         .unwrap();
     state
 }

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use nodeherd_core::adopt::{NodeSnapshot, Options};
 use nodeherd_core::encoding;
 use nodeherd_core::facts::{Efi, Facts, Release, boot_state};
@@ -17,10 +16,10 @@ use nodeherd_core::plan::Desired;
 use nodeherd_drivers::openstack::tags;
 use nodeherd_wire::admission::Review;
 
-const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+use super::NOW;
 
 thread_local! {
-    static STATE: ClusterState = super::cluster(NOW);
+    static STATE: ClusterState = super::cluster();
     static DESIRED: Desired = STATE.with(Desired::new);
 }
 

@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 
 use axum::body::Body;
 use axum::extract::Request;
-use jiff::Timestamp;
 use nodeherd_api::{Api, Console, HostName, Peer};
 use nodeherd_control::auth::Pass;
 use nodeherd_control::{Clock, Control, ServerOptions};
@@ -39,7 +38,7 @@ async fn start() -> (Api, Secret, Secret) {
     let store = Store::open(&Location::Memory).await.unwrap();
     let mut write = store.begin().await.unwrap();
     let permit = admit(Vec::new(), None, &Consent::Yes).unwrap();
-    write.save(permit.cover(None, super::cluster(Timestamp::UNIX_EPOCH)).unwrap()).await.unwrap();
+    write.save(permit.cover(None, super::cluster()).unwrap()).await.unwrap();
     write.commit().await.unwrap();
     let control = Control::start(store, Some(ServerOptions::default()), Clock::system()).await.unwrap();
     let token = async |name: &str| {

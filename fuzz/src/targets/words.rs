@@ -11,10 +11,13 @@ use nodeherd_core::model::label::{LabelKey, LabelValue, kubelet_may_set};
 use nodeherd_core::model::machine_name::Namer;
 use nodeherd_core::model::machine_spec::Amount;
 use nodeherd_core::model::name::{Name, NodePattern, Owner};
+use nodeherd_core::model::quantity;
 use nodeherd_core::model::selector::Selector;
+use nodeherd_core::model::spread::Spread;
 use nodeherd_core::model::taint::{Effect, Taint};
 use nodeherd_core::model::text::{Invalid, closest};
 use nodeherd_core::model::timeout::Timeout;
+use nodeherd_core::model::window::{Day, TimeOfDay, Zone};
 use nodeherd_wire::v1::Microversion;
 use nodeherd_wire::{decode, flags, literal};
 
@@ -33,7 +36,11 @@ pub fn run(bytes: &[u8]) -> bool {
         read::<Selector>(text).is_some(),
         read::<Timeout>(text).is_some(),
         read::<Amount>(text).is_some(),
-        read::<nodeherd_core::model::spread::Spread>(text).is_some(),
+        read::<Spread>(text).is_some(),
+        read::<Day>(text).is_some(),
+        read::<TimeOfDay>(text).is_some(),
+        read::<Zone>(text).is_some(),
+        quantity::thousandths(text).is_some(),
         microversion(text),
         python(text),
         plainly(flags::pairs(flags::entries(&[text.into()]))).is_some(),

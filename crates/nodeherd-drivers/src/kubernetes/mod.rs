@@ -37,7 +37,7 @@ pub use self::admission::{Webhook, annotation_policy};
 pub use self::custom::{CUSTOM_KINDS, CustomEvent};
 pub use self::error::Error;
 pub use self::lease::StoredLease;
-pub use self::nodes::Listing;
+pub use self::nodes::{Listing, NodeObject};
 pub use self::watch::{Event, Watch};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
