@@ -71,7 +71,12 @@ impl MachineState<'_> {
 
     /// False if its driver says that it does not. A Node stays Ready for a while after its machine has stopped.
     pub fn runs(&self) -> bool {
-        self.listing.is_none() || self.observed.is_some_and(|seen| seen.power == Power::Running)
+        let Some(listing) = self.listing else { return true };
+        // A listing can be older than the machine's start.
+        let has_come_up_since = self
+            .node
+            .is_some_and(|node| node.readiness == Readiness::Ready && listing.at < node.readiness_since);
+        self.observed.is_some_and(|seen| seen.power == Power::Running || has_come_up_since)
     }
 
     /// Whether we have taken its Node out, or are about to.

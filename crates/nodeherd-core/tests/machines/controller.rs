@@ -219,9 +219,13 @@ impl Controller {
         self.machines().iter().map(|name| read(&self.reality.instances[name])).collect()
     }
 
+    pub fn fresh_listings(&self) -> MachineListings {
+        [(scope(), self.reality.list(self.fleet.hosts.keys().copied()))].into()
+    }
+
     /// What `plan` would say.
     pub fn forecast(&self) -> Vec<(MachineFate, usize, String)> {
-        let listings = [(scope(), self.reality.list(self.fleet.hosts.keys().copied()))].into();
+        let listings = self.fresh_listings();
         let world = PlannerInput::new(
             &listings,
             self.reality.nodes.values(),

@@ -1,9 +1,10 @@
 //! Machines that fail, and what is not taken for a failure.
 
-use nodeherd_core::machine::{MachineFate, Power};
+use nodeherd_core::hosts::placement::Load;
+use nodeherd_core::machine::{MachineFate, PlannerInput, Power, StepHistory};
 use nodeherd_core::model::disruption::NodeOptOut;
 use nodeherd_core::model::machine::HostOrRegion;
-use nodeherd_core::model::node::NodeCondition;
+use nodeherd_core::model::node::{NodeCondition, Readiness};
 use nodeherd_core::orders;
 use serde_json::json;
 
@@ -40,6 +41,28 @@ fn a_node_that_is_not_ready_is_replaced_only_after_its_timeout() {
     sim.run(120);
     assert!(!sim.machines().contains(&stopped));
     assert_eq!(sim.status().pending, 0);
+}
+
+/// A Node whose machine is down may be taken out whatever the budget.
+#[test]
+fn a_listing_says_nothing_of_a_node_that_has_become_ready_since() {
+    let mut sim = Controller::settled(&json!({"node_count": 3}));
+    let stopped = stop(&mut sim, 1, &Power::Stopped).remove(0);
+    sim.tick();
+    let listings = sim.fresh_listings();
+    let down = |sim: &Controller| {
+        let history = StepHistory::default();
+        let input =
+            PlannerInput::new(&listings, sim.reality.nodes.values(), &sim.fleet, &history, sim.reality.now);
+        input.plan(&mut sim.state.clone(), Load::new(), "seed").demands.down
+    };
+    assert_eq!(sim.reality.nodes[&stopped].readiness, Readiness::Ready);
+    assert_eq!(down(&sim), [stopped.clone()].into());
+
+    sim.run_until(|sim| sim.reality.nodes[&stopped].readiness != Readiness::Ready);
+    sim.reality.instances.get_mut(&stopped).unwrap().seen.power = Power::Running;
+    sim.run_until(|sim| sim.reality.nodes[&stopped].readiness == Readiness::Ready);
+    assert_eq!(down(&sim), [].into());
 }
 
 #[test]
