@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeherd_core::capi::names::is_subdomain;
 use nodeherd_core::encoding;
 use nodeherd_core::model::keys::{Key, Policy};
 use nodeherd_core::model::label::LabelKey;
-use nodeherd_core::model::name::NodePattern;
+
 use nodeherd_core::model::spec::NodeKeys;
 use nodeherd_core::model::text::quoted;
 
@@ -183,8 +184,10 @@ fn node_name(cell: &str) -> Result<String, String> {
     if cell.is_empty() {
         return Err("the row has values and no Node; name one, or delete the row".into());
     }
-    let name = cell.to_lowercase().parse::<NodePattern>().ok().and_then(|pattern| pattern.exact());
-    name.ok_or_else(|| format!("{} is no Node's name; use letters, digits, '-' and '.'", quoted(cell)))
+    let name = Some(cell.to_lowercase()).filter(|name| is_subdomain(name));
+    name.ok_or_else(|| {
+        format!("{} is no Node's name; use letters and digits, with '-' or '.' between them", quoted(cell))
+    })
 }
 
 /// The keys of each Node in a sheet, or all that is wrong with it.

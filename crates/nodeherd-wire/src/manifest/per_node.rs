@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use nodeherd_core::capi::names::is_subdomain;
 use nodeherd_core::model::name::NodePattern;
 use nodeherd_core::model::spec::NodeKeys;
 use nodeherd_core::validate::MAX_NAMES;
@@ -43,6 +44,11 @@ impl Entry for NodeEntry {
         let name = key.parse::<NodePattern>().map_err(D::Error::custom)?.exact();
         let name =
             name.ok_or_else(|| D::Error::custom("an entry is for one Node; put a wildcard in `nodes`"))?;
+        if !is_subdomain(&name) {
+            return Err(D::Error::custom(
+                "no Node has such a name; use letters and digits, with '-' or '.' between them",
+            ));
+        }
         Ok((name, NodeKeysSpec::deserialize(value)?.into_stored()))
     }
 

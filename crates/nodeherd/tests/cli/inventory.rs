@@ -53,6 +53,7 @@ fn each_fault_has_its_row_its_column_and_a_remedy_that_works() {
     for (sheet, fault) in [
         (&b"node,note\nn1,\"19 inch\nn2,b\n"[..], "row 2, column B: its quote is never closed"),
         (b"node,note\nn1,M\xfcller\n", "save the sheet as CSV UTF-8"),
+        (b"node,note\n-,a\n", "row 2, column A: \"-\" is no Node's name"),
     ] {
         user.write("sheet.csv", sheet);
         assert_says(&user.fails(&["import", "inventory", "sheet.csv", "--annotate", "note"]), &[fault]);
@@ -109,6 +110,7 @@ fn an_entry_is_checked_like_the_rule_itself() {
         ("n1: {nodeLables: {a: b}}", "did you mean nodeLabels"),
         ("n1: {nodeLabels: {nodeherd.io/join: b}}", "is reserved"),
         ("'n*': {nodeLabels: {a: b}}", "an entry is for one Node"),
+        ("'-n1': {nodeLabels: {a: b}}", "no Node has such a name"),
     ];
     for (entry, fault) in cases {
         user.write("rule.yaml", rule("r", &format!("perNode: {{{entry}}}")));
