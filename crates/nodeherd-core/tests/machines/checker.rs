@@ -129,10 +129,15 @@ impl Checker {
                 if instance.is_some() && node.is_some_and(|node| node.readiness == Readiness::Ready) =>
             {
                 let is_forced = bounds.iter().any(|it| it.may_kill_pods);
-                let is_too_late = self
-                    .uncordons
-                    .get(name)
-                    .is_some_and(|at| reality.now.duration_since(*at) < SignedDuration::from_secs(60));
+                // A Node that does not answer is not drained, and may come back as its deletion sets out.
+                let came_back_at = node.and_then(|node| {
+                    Some(node.readiness_since)
+                        .filter(|at| node.disruption.as_ref().is_some_and(|out| out.since < *at))
+                });
+                let is_too_late = [self.uncordons.get(name).copied(), came_back_at]
+                    .into_iter()
+                    .flatten()
+                    .any(|at| reality.now.duration_since(at) < SignedDuration::from_secs(60));
                 assert!(
                     is_forced || is_too_late || !reality.is_occupied(name),
                     "{name} is deleted with a pod on it"
