@@ -86,7 +86,7 @@ fn calm_down(sim: &mut Controller) {
     sim.reality.pods.exit_codes.clear();
     for node in sim.reality.nodes.values_mut() {
         *node = without_drain_request(node);
-                if node.unschedulable && !node.cordoned {
+        if node.unschedulable && !node.cordoned {
             node.unschedulable = false;
             sim.checker.uncordons.insert(node.name.clone(), sim.reality.now);
         }
